@@ -1,0 +1,32 @@
+/* Operating-system and OpenMP primitives for threads.pyx. */
+#ifndef _OPENMP
+#error "fastknn needs a C compiler with OpenMP"
+#endif
+#include <omp.h>
+
+#if defined(_MSC_VER)
+#define OPENMP_RUNTIME "vcomp"
+#elif defined(KMP_VERSION_MAJOR)
+#define OPENMP_RUNTIME "libomp"
+#else
+#define OPENMP_RUNTIME "libgomp"
+#define OPENMP_HANGS_AFTER_FORK 1
+#endif
+
+/* Have every fork() first dismiss the forking thread's idle workers, so that the child starts its own. */
+#ifdef OPENMP_HANGS_AFTER_FORK
+#include <pthread.h>
+static void dismiss_workers(void) { omp_pause_resource_all(omp_pause_soft); }
+static inline void dismiss_workers_at_fork(void) { pthread_atfork(dismiss_workers, NULL, NULL); }
+#else
+#define OPENMP_HANGS_AFTER_FORK 0
+static inline void dismiss_workers_at_fork(void) {}
+#endif
+
+/* Add to a shared counter and return its earlier value. */
+#if defined(_MSC_VER)
+#include <intrin.h>
+static inline long long fetch_add(long long *p, long long x) { return _InterlockedExchangeAdd64(p, x); }
+#else
+static inline long long fetch_add(long long *p, long long x) { return __atomic_fetch_add(p, x, __ATOMIC_RELAXED); }
+#endif
