@@ -1,9 +1,12 @@
 """Fast, exact k-nearest-neighbour search, classification and Bayes error bounds."""
 
+from fastknn._bounds import bayes_error_bounds, cover_hart_bounds
 from fastknn._index import Index
 from fastknn._runtime import runtime_info
 
 __all__ = [
     "Index",
+    "bayes_error_bounds",
+    "cover_hart_bounds",
     "runtime_info",
 ]
