@@ -1,48 +1,185 @@
 """Turns what users hold into arrays that the core can read, or says why it can't."""
 
 import operator
+from collections.abc import Collection
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastknn._labels import encode_labels, is_missing
+
+# Squares of values up to this, and their sums, stay finite.
+MAX_MAGNITUDE = 1e150
+
+_READABLE = frozenset(np.dtype(code) for code in "?bBhHiIlLqQefd")
+_NUMBERS = (Real, Decimal, np.bool_)
+_TEXT_ADVICE = "convert numerals to numbers, and encode categories (one-hot, say)"
+_MISSING_ADVICE = "fill in missing values, or drop their rows"
+
+
+def _place(position: Any) -> str:
+    return ", ".join(f"{axis} {at}" for axis, at in zip(("row", "column"), position, strict=False))
+
+
+def _as_array(X: Any, name: str) -> NDArray[Any]:
+    if hasattr(type(X), "todense"):
+        raise TypeError(f"{name} is sparse, and fastknn searches dense data: pass {name}.toarray()")
+    if np.ma.isMaskedArray(X) and np.ma.is_masked(X):
+        raise ValueError(f"{name} has a masked value at {_place(np.argwhere(X.mask)[0])}: {_MISSING_ADVICE}")
+    if hasattr(type(X), "iloc") and X.ndim == 2:
+        # pandas would box each value of a table with nullable columns, or with bool beside numbers.
+        dtypes = set(X.dtypes)
+        if not (len(dtypes) == 1 and dtypes <= _READABLE) and all(dtype.kind in "biuf" for dtype in dtypes):
+            X = X.to_numpy(dtype=np.float64, na_value=np.nan)
+    try:
+        if hasattr(X, "__dlpack__") and not hasattr(X, "__array__"):
+            return np.from_dlpack(X)
+        return np.asarray(X)
+    except ValueError as error:
+        raise ValueError(f"{name} must have rows of one length: {error}") from error
+    except (TypeError, RuntimeError, BufferError) as error:
+        raise TypeError(f"NumPy can't read {name}, which must be in main memory: {error}") from error
+
+
+def _from_objects(values: NDArray[Any], name: str) -> NDArray[np.float64]:
+    """Objects as floats. astype alone would parse text, and turn None into NaN."""
+    if not all(issubclass(kind, _NUMBERS) for kind in set(map(type, values.flat))):
+        position, value = next(item for item in np.ndenumerate(values) if not isinstance(item[1], _NUMBERS))
+        if np.ndim(value) == 0 and is_missing(value):
+            raise ValueError(f"{name} has a missing value at {_place(position)}: {_MISSING_ADVICE}")
+        advice = f", which is text: {_TEXT_ADVICE}" if isinstance(value, str | bytes) else ""
+        raise TypeError(f"{name} must hold real numbers, but has {value!r} at {_place(position)}{advice}")
+    try:
+        return values.astype(np.float64)
+    except OverflowError as error:
+        raise ValueError(f"{name} has a value beyond the limit of {MAX_MAGNITUDE:g}: rescale it") from error
+
+
+def _as_real(values: NDArray[Any], name: str) -> NDArray[Any]:
+    kind = values.dtype.kind
+    if kind == "O":
+        return _from_objects(values, name)
+    if kind not in "biuf":
+        advice = {
+            "c": "put the real and imaginary parts of complex numbers in separate columns",
+            "V": "use numpy.lib.recfunctions.structured_to_unstructured",
+            **dict.fromkeys(
+                "Mm", "convert dates and durations to numbers, in a unit that suits the distance"
+            ),
+        }.get(kind, f"it is text, so {_TEXT_ADVICE}")
+        raise TypeError(f"{name} must hold real numbers, not {values.dtype}: {advice}")
+    dtype = values.dtype.newbyteorder("=")
+    with np.errstate(over="ignore"):
+        return np.require(values, dtype if dtype in _READABLE else np.float64, "A")
+
 
 def as_rows(X: object, name: str = "X") -> NDArray[Any]:
     """X as a 2-D array of bool, integers or floats of at most 64 bits, in any layout, copied only if needed.
 
-    Values are not looked at: the core rejects NaN and infinity as it reads them.
+    The array is aligned and in native byte order. Values are not looked at: the core rejects NaN and
+    infinity as it reads them.
     """
-    rows = np.asarray(X)
-    if rows.ndim != 2:
-        raise ValueError(f"{name} must be 2-D (rows x columns), not of shape {rows.shape}")
-    if rows.dtype.kind not in "biuf":
-        raise TypeError(f"{name} must hold real numbers, not {rows.dtype}")
-    return rows
+    if type(X) is np.ndarray and X.ndim == 2 and X.dtype in _READABLE and X.flags.aligned:
+        return X
+    rows = _as_array(X, name)
+    if rows.ndim == 0:
+        raise TypeError(f"{name} must be a 2-D array, a table or a list of rows, not {type(X).__name__}")
+    if rows.ndim != 2 and rows.dtype.kind != "V":
+        if rows.ndim > 2:
+            fix = f"use {name}.reshape(len({name}), -1) to flatten each row"
+        elif rows.dtype.kind == "O" and len(rows) and np.ndim(rows[0]):
+            fix = f"use numpy.stack({name}) to join a column of vectors"
+        else:
+            fix = (
+                f"use [{name}] or {name}.reshape(1, -1) for one row, or {name}.reshape(-1, 1) for one column"
+            )
+        raise ValueError(f"{name} must be 2-D (rows x columns), not of shape {rows.shape}: {fix}")
+    return _as_real(rows, name)
+
+
+def check_values(values: NDArray[Any], name: str) -> None:
+    """Reject NaN, infinity and huge values, for arrays that no index reads."""
+    if values.dtype.kind != "f" or not values.size:
+        return
+    if not (float(values.min()) >= -MAX_MAGNITUDE and float(values.max()) <= MAX_MAGNITUDE):
+        position = tuple(np.argwhere(~(np.abs(values, dtype=np.float64) <= MAX_MAGNITUDE))[0])
+        value = values[position]
+        found = "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else value
+        advice = _MISSING_ADVICE if np.isnan(value) else f"values must be within +-{MAX_MAGNITUDE:g}"
+        raise ValueError(f"{name} has {found} at {_place(position)}: {advice}")
+
+
+def as_targets(y: object, n_rows: int, name: str = "y") -> NDArray[np.float64]:
+    """A new, finite float64 array of shape (rows,) or (rows, outputs)."""
+    values = _as_array(y, name)
+    if values.ndim not in (1, 2) or len(values) != n_rows or 0 in values.shape[1:]:
+        found = f"shape {values.shape}" if values.ndim else type(y).__name__
+        raise ValueError(
+            f"{name} must have a value, or a row of values, for each of {n_rows} rows, not {found}"
+        )
+    targets = np.array(_as_real(values, name), np.float64, order="C")
+    check_values(targets, name)
+    return targets
+
+
+def column_names(X: Any) -> list[Any] | None:
+    """The names of a pandas, polars or Arrow table's columns."""
+    for attribute in ("column_names", "columns"):
+        if hasattr(type(X), attribute):
+            return list(getattr(X, attribute))
+    return None
+
+
+def check_column_names(X: object, fitted: list[Any]) -> None:
+    """Refuse a table whose columns are not those of `fit`, in their order."""
+    names = column_names(X)
+    if names is None or names == fitted:
+        return
+    known, given = set(fitted), set(names)
+    if known == given:
+        raise ValueError(f"X has its columns in another order than at fit: select them as X[{fitted}]")
+    # Numbers are what pandas calls columns that nobody named, so they promise nothing.
+    if all(any(isinstance(name, str | tuple) for name in side) for side in (known, given)):
+        raise ValueError(
+            f"X has other columns than at fit: missing {[name for name in fitted if name not in given]}, "
+            f"unexpected {[name for name in names if name not in known]}"
+        )
+
+
+def as_choice(value: object, name: str, choices: Collection[str]) -> str:
+    """One of the names in `choices`."""
+    if not (isinstance(value, str) and value in choices):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return value
+
+
+def _as_integer(value: Any, name: str, expected: str) -> int:
+    if isinstance(value, bool | np.bool_) or not hasattr(value, "__index__") or np.ndim(value):
+        raise TypeError(f"{name} must be {expected}, not {value!r}")
+    return operator.index(value)
 
 
 def as_count(value: Any, name: str) -> int:
     """A whole number of at least 1."""
-    if isinstance(value, bool | np.bool_) or not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be an integer, not {value!r}")
-    if value < 1:
-        raise ValueError(f"{name} must be at least 1, not {value}")
-    return operator.index(value)
+    count = value if type(value) is int else _as_integer(value, name, "an integer")
+    if count < 1:
+        raise ValueError(f"{name} must be at least 1, not {count}")
+    return count
 
 
 def as_n_jobs(n_jobs: Any) -> int | None:
     """None, or a whole number other than 0."""
     if n_jobs is None:
         return None
-    if isinstance(n_jobs, bool | np.bool_) or not hasattr(n_jobs, "__index__"):
-        raise TypeError(f"n_jobs must be an integer or None, not {n_jobs!r}")
-    if n_jobs == 0:
+    count = n_jobs if type(n_jobs) is int else _as_integer(n_jobs, "n_jobs", "an integer or None")
+    if count == 0:
         raise ValueError("n_jobs must not be 0: use None or -1 for every core")
-    return operator.index(n_jobs)
+    return count
 
 
 def as_group_codes(groups: object, n_rows: int) -> NDArray[np.int64]:
-    """One integer per row, equal where the groups are equal."""
-    labels = np.asarray(groups)
-    if labels.shape != (n_rows,):
-        raise ValueError(f"groups must have one entry for each of the {n_rows} rows, not shape {labels.shape}")
-    return np.unique(labels, return_inverse=True)[1].astype(np.int64)
+    """One integer per row, counting from 0 without gaps, equal where the groups are equal."""
+    return encode_labels(groups, n_rows, "groups")[1].astype(np.int64)

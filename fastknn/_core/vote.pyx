@@ -1,0 +1,281 @@
+"""Turns each query's neighbours, nearest first, into a class, class shares or an average.
+
+A neighbour's weight depends only on its own distance and the nearest one, and weights are added in
+order. So the tally after j neighbours is, bit for bit, that of a search for j, and one pass serves every k.
+"""
+
+cimport numpy as cnp
+from libc.math cimport exp, frexp, ldexp, nextafter
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.stdlib cimport calloc, free
+
+from fastknn._core.threads cimport Task, run, thread_count
+
+cnp.import_array()
+
+
+cpdef enum Weighting:
+    UNIFORM
+    DISTANCE
+    SOFTMAX
+    GIVEN  # `distances` holds the weights themselves
+
+
+cdef enum:
+    ITEM_VOTES = 4096  # some 10 us of work, and its labels fit in L1
+    THREAD_ITEMS = 4  # the least work that repays waking a thread
+    CACHE_LINE = 128  # keeps the threads' scratch memory apart
+
+
+cdef struct Ballots:
+    const double* distances
+    const int64_t* indices
+    Py_ssize_t queries, width, training_rows
+    Weighting weighting
+    double temperature
+    const int64_t* ks  # rising; a result is written after each of these counts of neighbours
+    Py_ssize_t n_ks
+    int64_t only_k
+    Py_ssize_t item_queries
+    char* scratch
+    Py_ssize_t scratch_bytes
+    bint out_of_range
+
+
+cdef struct Tally:
+    double weight
+    int64_t first  # 1 + the position of the class's nearest member, or 0
+
+
+cdef struct Election:
+    Ballots ballots
+    const int32_t* codes
+    Py_ssize_t n_classes
+    const double* class_weights  # NULL, or what multiplies each class's tally
+    const double* class_sizes  # NULL, or what divides it: unlike a reciprocal, this keeps ties exact
+    bint lowest
+    int32_t* winners
+    double* shares
+
+
+cdef struct Averaging:
+    Ballots ballots
+    const double* targets
+    Py_ssize_t outputs
+    double* means
+
+
+cdef inline double weight_unit(const Ballots* b, const double* distances) noexcept nogil:
+    """A power of two near the nearest distance: unit / d rounds like 1 / d, but cannot overflow."""
+    cdef int exponent
+    if b.weighting != DISTANCE or distances[0] == 0:
+        return 0
+    frexp(distances[0], &exponent)
+    return ldexp(0.5, exponent)
+
+
+cdef inline double weight(const Ballots* b, const double* distances, Py_ssize_t j,
+                          double unit) noexcept nogil:
+    if b.weighting == UNIFORM:
+        return 1
+    if b.weighting == DISTANCE:
+        return unit / distances[j] if unit else <double>(distances[j] == 0)
+    if b.weighting == SOFTMAX:
+        return exp((distances[0] - distances[j]) / b.temperature)
+    return distances[j]
+
+
+cdef inline double score(const Election* e, const Tally* tallies, int32_t code) noexcept nogil:
+    if e.class_weights:
+        return tallies[code].weight * e.class_weights[code]
+    if e.class_sizes:
+        return tallies[code].weight / e.class_sizes[code]
+    return tallies[code].weight
+
+
+cdef inline int32_t count(const Election* e, Py_ssize_t query, const int32_t* votes,
+                          Tally* tallies) noexcept nogil:
+    """Scores only grow, so after each vote the leader is the former leader or the class just voted for."""
+    cdef const Ballots* b = &e.ballots
+    cdef const double* distances = b.distances + query * b.width
+    cdef double unit = weight_unit(b, distances), best = -1, total
+    cdef int64_t rank, best_rank = 0
+    cdef int32_t code, leader = 0
+    cdef Py_ssize_t j = 0, stop
+    cdef Tally* tally
+    for stop in range(b.n_ks):
+        while j < b.ks[stop]:
+            code = votes[j]
+            tally = tallies + code
+            tally.weight += weight(b, distances, j, unit)
+            j += 1
+            tally.first = tally.first if tally.first else j
+            total = score(e, tallies, code)
+            rank = code if e.lowest else tally.first
+            if (total > best) | ((total == best) & (rank < best_rank)):
+                best, best_rank, leader = total, rank, code
+        if e.winners:
+            e.winners[query * b.n_ks + stop] = leader
+    return leader
+
+
+cdef inline void share_out(const Election* e, const int32_t* votes, const Tally* tallies, int32_t winner,
+                           double* shares) noexcept nogil:
+    cdef double total = 0
+    cdef Py_ssize_t j
+    for j in range(e.ballots.width):
+        if tallies[votes[j]].first == j + 1:
+            total += score(e, tallies, votes[j])
+    for j in range(e.ballots.width):
+        shares[votes[j]] = score(e, tallies, votes[j]) / total
+    # argmax takes the first of equal shares. One unit in the last place makes it take the winner.
+    for j in range(e.ballots.width):
+        if (votes[j] < winner) & (shares[votes[j]] == shares[winner]):
+            shares[winner] = nextafter(shares[winner], 2)
+
+
+cdef void elect_item(void* context, Py_ssize_t item, int thread) noexcept nogil:
+    cdef Election e = (<Election*>context)[0]  # a copy, which no store below can alias
+    cdef const Ballots* b = &e.ballots
+    cdef Py_ssize_t start = item * b.item_queries, stop = min(start + b.item_queries, b.queries), query, j
+    cdef const int64_t* indices = b.indices + start * b.width
+    cdef Tally* tallies = <Tally*>(b.scratch + thread * b.scratch_bytes)
+    cdef int32_t* votes = <int32_t*>(tallies + e.n_classes)
+    cdef int32_t winner
+    # Labels are fetched in a loop of their own, so that their cache misses overlap.
+    for j in range((stop - start) * b.width):
+        votes[j] = e.codes[indices[j]] if <uint64_t>indices[j] < <uint64_t>b.training_rows else -1
+        if <uint32_t>votes[j] >= <uint64_t>e.n_classes:
+            (<Ballots*>context).out_of_range = True
+            return
+    for query in range(start, stop):
+        winner = count(&e, query, votes, tallies)
+        if e.shares:
+            share_out(&e, votes, tallies, winner, e.shares + query * e.n_classes)
+        for j in range(b.width):
+            tallies[votes[j]].weight = 0
+            tallies[votes[j]].first = 0
+        votes += b.width
+
+
+cdef void average_item(void* context, Py_ssize_t item, int thread) noexcept nogil:
+    cdef Averaging a = (<Averaging*>context)[0]
+    cdef const Ballots* b = &a.ballots
+    cdef Py_ssize_t start = item * b.item_queries, query, j, stop, output
+    cdef double* sums = <double*>(b.scratch + thread * b.scratch_bytes)
+    cdef const double* distances
+    cdef double unit, total, w
+    cdef int64_t row
+    for query in range(start, min(start + b.item_queries, b.queries)):
+        distances = b.distances + query * b.width
+        unit = weight_unit(b, distances)
+        total = j = 0
+        for stop in range(b.n_ks):
+            while j < b.ks[stop]:
+                row = b.indices[query * b.width + j]
+                if <uint64_t>row >= <uint64_t>b.training_rows:
+                    (<Ballots*>context).out_of_range = True
+                    return
+                w = weight(b, distances, j, unit)
+                total += w
+                for output in range(a.outputs):
+                    sums[output] = (sums[output] if j else 0) + w * a.targets[row * a.outputs + output]
+                j += 1
+            for output in range(a.outputs):
+                a.means[(query * b.n_ks + stop) * a.outputs + output] = sums[output] / total
+
+
+cdef cnp.ndarray plain(object values, int dtype, int ndim):
+    """An aligned, C-ordered array. Cheaper than a memoryview, which matters for one row."""
+    return cnp.PyArray_FROMANY(values, dtype, ndim, ndim, cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_FORCECAST)
+
+
+cdef tuple read_ballots(Ballots* b, object distances, object indices, Weighting weighting, double temperature,
+                        object ks):
+    """Fill in b, and return the arrays that it points into."""
+    cdef cnp.ndarray near = plain(distances, cnp.NPY_FLOAT64, 2), rows = plain(indices, cnp.NPY_INT64, 2)
+    cdef cnp.ndarray stops = None
+    cdef Py_ssize_t stop
+    b.queries, b.width = rows.shape[0], rows.shape[1]
+    if near.shape[0] != b.queries or near.shape[1] != b.width or b.width == 0:
+        raise ValueError("distances and indices must have one shape, with at least one neighbour a row")
+    b.distances, b.indices = <double*>cnp.PyArray_DATA(near), <int64_t*>cnp.PyArray_DATA(rows)
+    b.weighting, b.temperature, b.out_of_range = weighting, temperature, False
+    b.item_queries = max(1, min(b.queries, ITEM_VOTES // b.width))
+    b.only_k = b.width
+    b.ks, b.n_ks = &b.only_k, 1
+    if ks is not None:
+        stops = plain(ks, cnp.NPY_INT64, 1)
+        b.ks, b.n_ks = <int64_t*>cnp.PyArray_DATA(stops), stops.shape[0]
+        for stop in range(b.n_ks):
+            if not (b.ks[stop - 1] if stop else 0) < b.ks[stop] <= b.width:
+                raise ValueError(f"ks must rise from at least 1 to at most {b.width}")
+    return near, rows, stops
+
+
+cdef int run_ballots(Task task, Ballots* b, Py_ssize_t scratch_bytes, object n_jobs) except -1:
+    """b is the first member of the task's context. Each thread gets zeroed scratch memory."""
+    cdef Py_ssize_t items = (b.queries + b.item_queries - 1) // b.item_queries
+    cdef int threads = min(thread_count(n_jobs), items // THREAD_ITEMS) if items >= 2 * THREAD_ITEMS else 1
+    b.scratch_bytes = (scratch_bytes // CACHE_LINE + 2) * CACHE_LINE
+    b.scratch = <char*>calloc(threads, b.scratch_bytes)
+    if not b.scratch:
+        raise MemoryError("no memory to count the votes")
+    try:
+        run(task, b, items, threads)
+    finally:
+        free(b.scratch)
+    if b.out_of_range:
+        raise ValueError("a neighbour's index or label is out of range")
+    return 0
+
+
+cdef cnp.ndarray per_class(object values, Py_ssize_t n_classes, const double** data):
+    data[0] = NULL
+    if values is None:
+        return None
+    cdef cnp.ndarray array = plain(values, cnp.NPY_FLOAT64, 1)
+    if array.shape[0] != n_classes:
+        raise ValueError(f"expected a value for each of {n_classes} classes, not {array.shape[0]}")
+    data[0] = <double*>cnp.PyArray_DATA(array)
+    return array
+
+
+def elect(distances, indices, codes, Py_ssize_t n_classes, Weighting weighting, double temperature,
+          bint lowest, class_weights, class_sizes, ks, bint shares, n_jobs):
+    """The winning codes, (queries,) or (queries, ks); or with `shares`, a (queries, classes) table."""
+    cdef Election e
+    cdef cnp.ndarray labels = plain(codes, cnp.NPY_INT32, 1), result
+    _alive = (
+        read_ballots(&e.ballots, distances, indices, weighting, temperature, None if shares else ks),
+        per_class(class_weights, n_classes, &e.class_weights),
+        per_class(class_sizes, n_classes, &e.class_sizes),
+    )
+    cdef cnp.npy_intp[2] shape = [e.ballots.queries, n_classes if shares else e.ballots.n_ks]
+    e.codes, e.ballots.training_rows = <int32_t*>cnp.PyArray_DATA(labels), labels.shape[0]
+    e.n_classes, e.lowest = n_classes, lowest
+    if shares:
+        result = cnp.PyArray_ZEROS(2, shape, cnp.NPY_FLOAT64, 0)
+        e.winners, e.shares = NULL, <double*>cnp.PyArray_DATA(result)
+    else:
+        result = cnp.PyArray_EMPTY(1 if ks is None else 2, shape, cnp.NPY_INT32, 0)
+        e.winners, e.shares = <int32_t*>cnp.PyArray_DATA(result), NULL
+    run_ballots(elect_item, &e.ballots,
+                n_classes * sizeof(Tally) + e.ballots.item_queries * e.ballots.width * sizeof(int32_t), n_jobs)
+    return result
+
+
+def average(distances, indices, cnp.ndarray targets not None, Weighting weighting, double temperature, ks,
+            n_jobs):
+    """Weighted means of shape (queries, [ks,] [outputs]) from targets of shape (rows, [outputs])."""
+    cdef Averaging a
+    cdef bint several = targets.ndim > 1
+    targets = plain(targets, cnp.NPY_FLOAT64, 1 + several)
+    _alive = read_ballots(&a.ballots, distances, indices, weighting, temperature, ks)
+    a.targets, a.ballots.training_rows = <double*>cnp.PyArray_DATA(targets), targets.shape[0]
+    a.outputs = targets.shape[1] if several else 1
+    cdef cnp.npy_intp[3] shape = [a.ballots.queries, a.outputs if ks is None else a.ballots.n_ks, a.outputs]
+    cdef cnp.ndarray result = cnp.PyArray_EMPTY(1 + (ks is not None) + several, shape, cnp.NPY_FLOAT64, 0)
+    a.means = <double*>cnp.PyArray_DATA(result)
+    run_ballots(average_item, &a.ballots, a.outputs * sizeof(double), n_jobs)
+    return result

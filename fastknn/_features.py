@@ -1,0 +1,133 @@
+"""Feature extraction: standardized columns and principal components."""
+
+from collections.abc import Iterator
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastknn._core.project import DTYPES, PADDING, project
+from fastknn._validation import as_count, as_n_jobs, as_rows, check_values
+
+Array = NDArray[Any]
+Floats = NDArray[np.float64]
+
+# Rows are widened to float64 a block at a time: 16 MB keeps BLAS efficient and Ctrl-C prompt.
+_BLOCK_VALUES = 2**21
+
+
+def _blocks(rows: Array) -> Iterator[slice]:
+    step = max(1, _BLOCK_VALUES // rows.shape[1])
+    return (slice(start, start + step) for start in range(0, len(rows), step))
+
+
+class Features:
+    """The map x -> (x - mean) / scale @ components. A row's image depends on that row alone."""
+
+    def __init__(
+        self, mean: Floats, scale: Floats | None, components: Floats | None, n_jobs: int | None = None
+    ) -> None:
+        self.mean, self.scale, self.components, self.n_jobs = mean, scale, components, n_jobs
+        self._outputs, self._panels = len(mean), None
+        if components is not None:
+            self._outputs = components.shape[1]
+            padded = np.pad(components, ((0, 0), (0, -self._outputs % PADDING)))
+            self._panels = np.ascontiguousarray(padded.reshape(len(mean), -1, PADDING).swapaxes(0, 1))
+
+    def arrays(self) -> dict[str, Floats | None]:
+        """The constructor's arguments that define the map."""
+        return {"mean": self.mean, "scale": self.scale, "components": self.components}
+
+    def transform(self, X: object) -> Floats:
+        """The features of each row of X, in a new array."""
+        rows = as_rows(X)
+        if rows.shape[1] != len(self.mean):
+            raise ValueError(
+                f"X has {rows.shape[1]} columns, but the features were fitted on {len(self.mean)}"
+            )
+        check_values(rows, "X")
+        return self._apply(rows)
+
+    def _apply(self, rows: Array) -> Floats:
+        result = np.empty((len(rows), self._outputs))
+        dtype = rows.dtype if rows.dtype in DTYPES else np.float64
+        for block in _blocks(rows):
+            plain = np.ascontiguousarray(rows[block], dtype)
+            project(plain, self.mean, self.scale, self._panels, result[block], self.n_jobs)
+        return result
+
+
+def _images(rows: Array, mean: Floats, scale: Floats | None, n_jobs: int | None) -> Iterator[Floats]:
+    features = Features(mean, scale, None, n_jobs)
+    return (features._apply(rows[block]) for block in _blocks(rows))
+
+
+def _principal_axes(rows: Array, mean: Floats, scale: Floats, n_jobs: int | None) -> tuple[Floats, Floats]:
+    """(variances up to a factor, axes as columns), largest first."""
+    if len(rows) < rows.shape[1]:  # the covariance matrix would be larger than the data
+        axes, lengths, _ = np.linalg.svd(np.vstack(list(_images(rows, mean, scale, n_jobs))).T, False)
+        return lengths**2, axes
+    scatter = np.zeros((len(mean), len(mean)))
+    for block in _images(rows, mean, scale, n_jobs):
+        scatter += block.T @ block
+    variances, axes = np.linalg.eigh(scatter)
+    return np.maximum(variances[::-1], 0), axes[:, ::-1]
+
+
+def _as_components(n_components: Any, shape: tuple[int, ...]) -> int | float:
+    if isinstance(n_components, Real) and not isinstance(n_components, Integral):
+        if not 0 < float(n_components) < 1:
+            raise ValueError(
+                f"n_components must be an integer, or a share of the variance between 0 and 1, not {n_components}"
+            )
+        return float(n_components)
+    count = as_count(n_components, "n_components")
+    if count > min(shape):
+        raise ValueError(f"n_components={count} is more than {shape[0]} rows of {shape[1]} columns can give")
+    return count
+
+
+def check_metric(metric: object, standardize: object, n_components: object) -> None:
+    """Refuse features for a metric whose columns have a fixed meaning."""
+    if metric == "haversine" and (standardize or n_components is not None):
+        raise ValueError(
+            "haversine needs latitude and longitude as they are: drop standardize and n_components"
+        )
+
+
+def fit_features(
+    X: object, standardize: bool, n_components: int | float | None, n_jobs: int | None
+) -> Features | None:
+    """The features that these options ask for, fitted on X; None if they ask for the columns as they are."""
+    if not isinstance(standardize, bool | np.bool_):
+        raise TypeError(f"standardize must be True or False, not {standardize!r}")
+    if not standardize and n_components is None:
+        return None
+    rows, n_jobs = as_rows(X), as_n_jobs(n_jobs)
+    if not rows.size:
+        raise ValueError(f"X needs at least one row and one column, not shape {rows.shape}")
+    wanted = None if n_components is None else _as_components(n_components, rows.shape)
+    check_values(rows, "X")
+
+    # Summing offsets from the lowest value makes a constant column's mean exact, whatever the layout.
+    low = rows.min(axis=0).astype(np.float64)
+    span = rows.max(axis=0) - low
+    mean = low + sum(block.sum(axis=0) for block in _images(rows, low, None, n_jobs)) / len(rows)
+    # In units of a power of two near the span, squares neither overflow nor vanish.
+    unit = np.ldexp(1.0, np.frexp(span if standardize else np.full_like(span, span.max()))[1])
+    scale = None
+    if standardize:
+        squares = sum(np.einsum("ij,ij->j", block, block) for block in _images(rows, mean, unit, n_jobs))
+        deviation = unit * np.sqrt(squares / len(rows))
+        scale = unit = np.where(deviation > 0, deviation, 1.0)
+    if wanted is None:
+        return Features(mean, scale, None, n_jobs)
+
+    variances, axes = _principal_axes(rows, mean, unit, n_jobs)
+    if isinstance(wanted, float):
+        explained = np.cumsum(variances)
+        wanted = int(np.searchsorted(explained, wanted * explained[-1])) + 1
+    axes = axes[:, :wanted]
+    # LAPACK may return either sign.
+    return Features(mean, scale, axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(wanted)]), n_jobs)

@@ -1,0 +1,255 @@
+"""What the classifier and the regressor share: fitting, growing, searching and pickling."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Generic, Literal, Self, TypeVar, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastknn._features import Features, check_metric, fit_features
+from fastknn._index import Index
+from fastknn._protocol import Estimator, not_fitted
+from fastknn._storage import FORMAT, check_format
+from fastknn._targets import Labels, Targets
+from fastknn._validation import as_count, as_rows, check_column_names, column_names
+from fastknn._vote import VoteRule, Weights
+
+Array = NDArray[Any]
+Neighbors = tuple[NDArray[np.float64], NDArray[np.int64]]
+Y = TypeVar("Y", Labels, Targets)
+
+# Parameters that need no refit: the next call uses their new values.
+_LIVE = frozenset({"n_neighbors", "weights", "temperature", "tie_break", "n_jobs"})
+
+
+@dataclass(slots=True)
+class Fit(Generic[Y]):
+    """All that `fit` learns. It is published by one assignment, so a failed fit changes nothing."""
+
+    index: Index
+    y: Y
+    features: Features | None
+    names: list[Any] | None
+    chosen_k: int | None
+    growing: threading.Lock = field(default_factory=threading.Lock)
+
+    @property
+    def n_columns(self) -> int:
+        return self.index.n_features if self.features is None else len(self.features.mean)
+
+    def rows(self, X: object) -> Array:
+        """X as the index takes it."""
+        if self.names is not None:
+            check_column_names(X, self.names)
+        rows = as_rows(X)
+        if rows.shape[1] != self.n_columns:
+            raise ValueError(f"X has {rows.shape[1]} columns, but the model was fitted on {self.n_columns}")
+        return rows if self.features is None else self.features.transform(rows)
+
+    def grow(self, rows: Array, extend: Callable[[Y], Y]) -> None:
+        """Add rows and their targets, or neither."""
+        with self.growing:
+            y = extend(self.y)
+            try:
+                self.index.add(rows)
+            finally:
+                if len(self.index) == len(y.values):  # true also if Ctrl-C came just after the rows went in
+                    self.y = y
+
+    def current_y(self) -> Y:
+        """Targets for every row that a finished search can have found."""
+        y = self.y
+        if len(y.values) == len(self.index):
+            return y
+        with self.growing:
+            return self.y
+
+
+class KNNModel(Estimator, ABC, Generic[Y]):
+    n_neighbors: int | Literal["auto"]
+    weights: Weights
+    temperature: float
+    metric: str
+    p: float
+    standardize: bool
+    n_components: int | float | None
+    n_jobs: int | None
+
+    _fit: Fit[Y] | None = None
+    _rule: VoteRule | None = None
+
+    @abstractmethod
+    def _dump_y(self, y: Y) -> dict[str, Any]:
+        """The targets as plain arrays."""
+
+    @abstractmethod
+    def _load_y(self, state: dict[str, Any]) -> Y:
+        """The inverse of _dump_y."""
+
+    @abstractmethod
+    def _choose_k(self, rows: Array, y: Y) -> int:
+        """The k for n_neighbors="auto"."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        super().__setattr__(name, value)
+        if name in _LIVE:
+            super().__setattr__("_rule", None)
+
+    def _new_rule(self) -> VoteRule:
+        return VoteRule(self.weights, self.temperature, getattr(self, "tie_break", "nearest"), self.n_jobs)
+
+    def _fitted(self) -> Fit[Y]:
+        if self._fit is None:
+            raise not_fitted(self)
+        return self._fit
+
+    def _ready(self) -> tuple[Fit[Y], VoteRule]:
+        """The fit and the vote, brought up to date with parameters that changed since the last call."""
+        fit, rule = self._fitted(), self._rule
+        if rule is None:
+            rule = self._new_rule()
+            fit.index.n_jobs = self.n_jobs
+            if fit.features is not None:
+                fit.features.n_jobs = fit.index.n_jobs
+            self._rule = rule
+        return fit, rule
+
+    def _is_auto(self) -> bool:
+        if isinstance(self.n_neighbors, str) and self.n_neighbors != "auto":
+            raise ValueError(f"n_neighbors must be an integer or 'auto', not {self.n_neighbors!r}")
+        return isinstance(self.n_neighbors, str)
+
+    def _k(self, fit: Fit[Y]) -> int:
+        if type(self.n_neighbors) is int or not self._is_auto():
+            return as_count(self.n_neighbors, "n_neighbors")
+        if fit.chosen_k is None:
+            raise ValueError("n_neighbors='auto' was set after fit: call fit again")
+        return fit.chosen_k
+
+    def _start(self, X: object, read_y: Callable[[int], Y]) -> Self:
+        rule, auto = self._new_rule(), self._is_auto()
+        if not auto:
+            as_count(self.n_neighbors, "n_neighbors")
+        check_metric(self.metric, self.standardize, self.n_components)
+        rows = as_rows(X)
+        if not rows.size:
+            raise ValueError(f"X needs at least one row and one column, not shape {rows.shape}")
+        y = read_y(len(rows))
+        features = fit_features(rows, self.standardize, self.n_components, self.n_jobs)
+        if features is not None:
+            rows = features.transform(rows)
+        index = Index(rows, metric=self.metric, p=self.p, n_jobs=self.n_jobs, copy=features is None)
+        chosen_k = self._choose_k(rows, y) if auto else None
+        self._fit, self._rule = Fit(index, y, features, column_names(X), chosen_k), rule
+        return self
+
+    def _search(self, X: object, progress: bool) -> tuple[VoteRule, Array, Array, Y]:
+        fit, rule = self._ready()
+        distances, indices = fit.index.query(fit.rows(X), self._k(fit), progress=progress)
+        return rule, distances, indices, fit.current_y()
+
+    @overload
+    def kneighbors(
+        self,
+        X: object = ...,
+        n_neighbors: int | None = ...,
+        return_distance: Literal[True] = ...,
+        *,
+        progress: bool = ...,
+    ) -> Neighbors: ...
+
+    @overload
+    def kneighbors(
+        self,
+        X: object = ...,
+        n_neighbors: int | None = ...,
+        *,
+        return_distance: Literal[False],
+        progress: bool = ...,
+    ) -> NDArray[np.int64]: ...
+
+    def kneighbors(
+        self,
+        X: object = None,
+        n_neighbors: int | None = None,
+        return_distance: bool = True,
+        *,
+        progress: bool = False,
+    ) -> Neighbors | NDArray[np.int64]:
+        """(distances, indices) of the training rows nearest to each row of X, nearest first.
+
+        Without X, each training row's neighbours among the others. Distances are between extracted
+        features, if there are any.
+        """
+        fit, _ = self._ready()
+        k = self._k(fit) if n_neighbors is None else as_count(n_neighbors, "n_neighbors")
+        if X is None:
+            found: Neighbors = fit.index.query_self(k, progress=progress)
+        else:
+            found = fit.index.query(fit.rows(X), k, progress=progress)
+        return found if return_distance else found[1]
+
+    def prepare(self) -> Self:
+        """Build the search structures now, so that no later call has to. Returns the estimator."""
+        self._ready()[0].index.prepare()
+        return self
+
+    @property
+    def n_neighbors_(self) -> int:
+        """The k in use: `n_neighbors`, or the choice that "auto" made."""
+        return self._k(self._fitted())
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns seen at fit."""
+        return self._fitted().n_columns
+
+    @property
+    def n_components_(self) -> int:
+        """The number of columns that are searched, after feature extraction."""
+        return self._fitted().index.n_features
+
+    @property
+    def n_samples_fit_(self) -> int:
+        """The number of training rows."""
+        return len(self._fitted().index)
+
+    @property
+    def feature_names_in_(self) -> NDArray[np.object_]:
+        """The column names seen at fit, if they are all strings."""
+        names = self._fitted().names
+        if names is None or not all(isinstance(name, str) for name in names):
+            raise AttributeError("feature_names_in_ is set only by a fit on a table with named columns")
+        return np.array(names, object)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._fit is not None
+
+    def __getstate__(self) -> dict[str, Any]:
+        attributes = {name: value for name, value in vars(self).items() if name not in ("_fit", "_rule")}
+        state = {"format": FORMAT, "attributes": attributes, "fit": None}
+        if (fit := self._fit) is not None:
+            with fit.growing:
+                rows, y = fit.index.data, fit.y
+            state["fit"] = {
+                "rows": rows,
+                "metric": fit.index.metric,
+                "p": fit.index.p,
+                "features": None if fit.features is None else fit.features.arrays(),
+                "names": fit.names,
+                "chosen_k": fit.chosen_k,
+                **self._dump_y(y),
+            }
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        check_format(state)
+        vars(self).update(state["attributes"])
+        if (fit := state["fit"]) is not None:
+            # No copy: the rows are the pickle's own, or a memory map that several processes share.
+            index = Index(fit["rows"], metric=fit["metric"], p=fit["p"], n_jobs=self.n_jobs, copy=False)
+            features = None if fit["features"] is None else Features(**fit["features"], n_jobs=self.n_jobs)
+            self._fit = Fit(index, self._load_y(fit), features, fit["names"], fit["chosen_k"])
