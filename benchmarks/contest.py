@@ -17,7 +17,7 @@ import numpy as np
 from benchmarks.cases import Case
 from benchmarks.check import check
 from benchmarks.data import Array
-from benchmarks.entrants import FASTKNN, Entrant, peers
+from benchmarks.entrants import FASTKNN, Answer, Entrant, peers
 from benchmarks.processes import CORES, isolated, time_limit
 
 CEILING = 60.0  # seconds: the time to beat before any peer has finished
@@ -64,7 +64,18 @@ def best_time(run: Callable[[], Any], budget: float = 0.5, to_beat: float = CEIL
     return min(times), result
 
 
-def qualify(build: Callable[[], Callable[[Array], Any]], Q: Array, to_beat: float) -> None:
+def single_row_time(answer: Answer, Q: Array, to_beat: float = CEILING) -> float:
+    """The mean time of a call, over different rows so that one query's path does not stay in cache."""
+    rows = [Q[i : i + 1] for i in range(min(len(Q), SINGLE_ROWS))]
+
+    def run() -> None:
+        for row in rows:
+            answer(row)
+
+    return best_time(run, to_beat=min(to_beat * len(rows), CEILING))[0] / len(rows)
+
+
+def qualify(build: Callable[[], Answer], Q: Array, to_beat: float) -> None:
     """End the process if the first queries each take four times what the leader needs, its build included."""
     count = max(len(Q) // 16, 128 * CORES)
     if 8 * count <= len(Q) and 3 * SLACK < to_beat < CEILING:
@@ -80,16 +91,11 @@ def measure(entrant: Entrant, case: Case, folder: Path, budget: float, to_beat: 
     X, y, Q = (np.load(folder / f"{name}.npy") for name in "XyQ")
     build = partial(entrant.build, case, X, y)
     if case.one_row:
-        Q = Q[:SINGLE_ROWS]
-        answer, rows = build(), np.split(Q, len(Q))
-
-        def run() -> None:
-            for row in rows:
-                answer(row)
-
-        seconds = best_time(run, budget, min(to_beat * len(Q), CEILING))[0] / len(Q)
+        answer, Q = build(), Q[:SINGLE_ROWS]
+        seconds = single_row_time(answer, Q, to_beat)
         if entrant == FASTKNN:
-            check(case, X, y, Q, [np.vstack(part) for part in zip(*map(answer, rows), strict=True)])
+            answers = map(answer, np.split(Q, len(Q)))
+            check(case, X, y, Q, [np.vstack(part) for part in zip(*answers, strict=True)])
         return seconds
     few = case.k + 50
     with time_limit(CEILING):
@@ -129,4 +135,4 @@ def contest(case: Case, *, budget: float, only: Collection[str] = (), shrink: in
                 print(f"{case.name}: {peer.name} failed: {error}", file=sys.stderr)
     SAVED.mkdir(parents=True, exist_ok=True)
     saved.write_text(json.dumps(times))
-    return Result(case, (*X.shape, len(Q)), seconds, times)
+    return Result(case, (len(X), X.shape[1], len(Q)), seconds, times)

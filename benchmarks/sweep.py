@@ -35,7 +35,9 @@ def affordable(rows: int, columns: int, queries: int, k: int, metric: str) -> bo
         seconds = rows * 3e-6 + queries * 1e-4
     else:
         scan = rows * queries * (columns * SECONDS_PER_TERM.get(metric, 5e-9) + 3e-10)
-        tree = rows * 3e-7 + queries * (k + 4) * (3e-7 if metric == "minkowski" else 3e-8) * 2.0 ** min(columns / 1.5, 40)
+        tree = rows * 3e-7 + queries * (k + 4) * (3e-7 if metric == "minkowski" else 3e-8) * 2.0 ** min(
+            columns / 1.5, 40
+        )
         seconds = min(scan, tree)
     return (
         k < rows
@@ -59,8 +61,12 @@ def draw(seed: int, number: int) -> Case:
     dtype = choose(FLOATS if sphere else DTYPES)
     p = float(rng.choice([1.5, 3, 4])) if metric == "minkowski" else 2
     while True:
-        rows, columns, queries, k = (int(low * ((high + 1) / low) ** rng.random()) for low, high in RANGES.values())
-        data = Generated(kind, rows, 2 if sphere else columns, queries, dtype, int(rng.integers(2**31)), sphere)
+        rows, columns, queries, k = (
+            int(low * ((high + 1) / low) ** rng.random()) for low, high in RANGES.values()
+        )
+        data = Generated(
+            kind, rows, 2 if sphere else columns, queries, dtype, int(rng.integers(2**31)), sphere
+        )
         case = Case(str(number), data, k=k, metric=metric, p=p, call=call)
         if affordable(rows, data.columns, rows if case.on_itself else queries, k, metric):
             return case
@@ -70,9 +76,20 @@ def cells(result: Result) -> list[str]:
     case, (rows, columns, queries) = result.case, result.shape
     assert isinstance(case.data, Generated)
     metric = f"minkowski {case.p:g}" if case.metric == "minkowski" else case.metric
-    flag = "lost" if result.ratio < 1 else "under 2x" if result.ratio < 2 and result.peer_seconds > SLOW else ""
+    flag = (
+        "lost" if result.ratio < 1 else "under 2x" if result.ratio < 2 and result.peer_seconds > SLOW else ""
+    )
     sizes = [f"{rows:,} x {columns}", f"{queries:,}", str(case.k)]
-    return [case.name, *sizes, metric, case.data.dtype, case.data.kind, case.call, *report.outcome(result), flag]
+    return [
+        case.name,
+        *sizes,
+        metric,
+        case.data.dtype,
+        case.data.kind,
+        case.call,
+        *report.outcome(result),
+        flag,
+    ]
 
 
 def main() -> None:
