@@ -1,0 +1,161 @@
+"""An index for each chunk, and the graph that queries them all.
+
+query block --> search on each chunk's worker --> merges of FAN_IN results --> last merge and finish
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any
+
+import dask
+import dask.array as da
+import distributed
+import numpy as np
+from dask.system import CPU_COUNT
+from numpy.typing import NDArray
+
+from fastknn import _index as core
+from fastknn._validation import as_count, as_rows
+from fastknn.dask._blocks import Block, as_table, row_blocks, rows_counted_from
+
+Array = NDArray[Any]
+Neighbors = tuple[NDArray[np.float64], NDArray[np.int64]]
+Finish = Callable[[Array, Array], tuple[Array, ...]]
+
+# A merge holds this many partial results at once. More would save few tasks.
+FAN_IN = 8
+# The most that a block of NumPy queries, or its result from one chunk, may weigh.
+BLOCK_BYTES = 2**25
+# Fewer queries than this don't repay a task of their own.
+MIN_BLOCK_ROWS = 256
+
+
+class Shard:
+    """One chunk's index, on its worker.
+
+    A neighbour's id is `global row * n_codes + its code`. Ids sort as rows do, so a classifier's labels
+    ride through the merges, and no machine needs them all.
+    """
+
+    def __init__(
+        self, rows: Array, start: int, codes: Array | None, n_codes: int, metric: str, p: float
+    ) -> None:
+        with rows_counted_from(start):
+            # One thread, as Dask runs a task on each of a worker's threads. No copy: chunks never change.
+            self.index = core.Index(rows, metric=metric, p=p, n_jobs=1, copy=False)
+        self.start, self.codes, self.n_codes = start, codes, n_codes
+
+    def search(self, queries: Array, first_query: int, k: int) -> Neighbors:
+        with rows_counted_from(first_query):
+            distances, local = self.index.query(queries, min(k, len(self.index)))
+        ids = local + self.start
+        return distances, ids if self.codes is None else ids * self.n_codes + self.codes.take(local)
+
+    def __sizeof__(self) -> int:
+        """What Dask weighs when it decides which of two inputs to move."""
+        return int(self.index.data.nbytes)
+
+
+def _merge(k: int, *parts: Neighbors) -> Neighbors:
+    return core.merge_neighbors(list(parts), min(k, sum(ids.shape[1] for _, ids in parts)))
+
+
+def _conclude(finish: Finish, k: int, *parts: Neighbors) -> tuple[Array, ...]:
+    return finish(*_merge(k, *parts))
+
+
+def _unchanged(*found: Array) -> tuple[Array, ...]:
+    return found
+
+
+class Shards:
+    """The built indexes of a table's chunks. `codes`, if given, has an array or a Delayed for each chunk."""
+
+    def __init__(
+        self, table: Any, metric: str, p: float, codes: Sequence[Any] = (), n_codes: int = 1
+    ) -> None:
+        self.n_rows, self.n_features = table.shape
+        if not table.size:
+            raise ValueError(f"X needs at least one row and one column, not shape {table.shape}")
+        build = dask.delayed(Shard, name="fastknn-build", pure=False)
+        self._shards = dask.persist(
+            *(
+                build(rows, start, codes[chunk] if codes else None, n_codes, metric, p)
+                for chunk, (start, length, rows) in enumerate(row_blocks(table))
+                if length
+            )
+        )
+        self._futures = distributed.futures_of(self._shards)  # none, under a local scheduler
+        if self._futures:
+            distributed.wait(self._futures)
+        for future in self._futures:
+            if future.status in ("error", "cancelled"):
+                future.result()  # raises
+
+    def answer(self, Q: Any, k: int, finish: Finish, like: Sequence[Array]) -> tuple[Any, ...]:
+        """`finish(distances, ids)` over all of Q: lazy if Q is. `like` is its result for no queries."""
+        lazy = dask.is_dask_collection(Q)
+        queries = as_table(Q, "Q") if lazy else as_rows(Q, "Q")
+        if queries.shape[1] != self.n_features:
+            raise ValueError(f"Q has {queries.shape[1]} columns, but the index has {self.n_features}")
+        if k > self.n_rows:
+            raise ValueError(f"k={k} is more than the {self.n_rows} rows of the index")
+        homes = self._futures[0].client.who_has(self._futures) if self._futures else {}
+        blocks = row_blocks(queries) if lazy else self._cut(queries, k)
+        results = [self._graph(block, k, finish, homes) for block in blocks]
+        if not lazy:
+            return tuple(map(np.concatenate, zip(*dask.compute(*results), strict=True)))
+        return tuple(
+            da.concatenate(
+                [
+                    da.from_delayed(result[place], (block.length, *empty.shape[1:]), meta=empty)
+                    for block, result in zip(blocks, results, strict=True)
+                ]
+            )
+            for place, empty in enumerate(like)
+        )
+
+    def _cut(self, queries: Array, k: int) -> list[Block]:
+        """As few blocks as keep every thread busy and every message small."""
+        threads = sum(self._futures[0].client.nthreads().values()) if self._futures else CPU_COUNT
+        for_threads = min(-(-threads // len(self._shards)), len(queries) // MIN_BLOCK_ROWS)
+        for_size = -(-max(queries.nbytes, 16 * k * len(queries)) // BLOCK_BYTES)
+        count = max(1, for_threads, for_size)
+        edges = [len(queries) * block // count for block in range(count + 1)]
+        return [
+            Block(start, stop - start, dask.delayed(queries[start:stop], pure=False))
+            for start, stop in pairwise(edges)
+        ]
+
+    def _graph(self, block: Block, k: int, finish: Finish, homes: dict[Any, Sequence[str]]) -> Any:
+        search = dask.delayed(Shard.search, name="fastknn-search", pure=False)
+        merge = dask.delayed(_merge, name="fastknn-merge", pure=False)
+        parts = []
+        for shard in self._shards:
+            # A preference only: if the worker is lost, Dask rebuilds the shard on another.
+            with dask.annotate(workers=list(homes.get(shard.key, ())), allow_other_workers=True):
+                parts.append(search(shard, block.rows, block.start, k))
+        while len(parts) > FAN_IN:
+            parts = [merge(k, *parts[first : first + FAN_IN]) for first in range(0, len(parts), FAN_IN)]
+        return dask.delayed(_conclude, name="fastknn-finish", pure=False)(finish, k, *parts)
+
+    def neighbors(self, Q: Any, k: int, finish: Finish = _unchanged) -> tuple[Any, Any]:
+        distances, indices = self.answer(Q, k, finish, (np.empty((0, k)), np.empty((0, k), np.int64)))
+        return distances, indices
+
+
+class Index:
+    """`fastknn.Index` over the rows of a Dask array. Builds an index for each chunk, on the workers."""
+
+    __module__ = "fastknn.dask"
+
+    def __init__(self, X: Any, *, metric: str = "euclidean", p: float = 2) -> None:
+        self._shards = Shards(as_table(X, "X"), metric, p)
+        self.metric, self.p, self.n_features = metric, p, self._shards.n_features
+
+    def __len__(self) -> int:
+        return int(self._shards.n_rows)
+
+    def query(self, Q: Any, k: int = 1) -> tuple[Any, Any]:
+        """(distances, indices) of each query's k nearest rows: lazy Dask arrays if Q is one, else NumPy."""
+        return self._shards.neighbors(Q, as_count(k, "k"))
