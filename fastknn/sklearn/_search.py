@@ -5,7 +5,6 @@ class behind it, so that errors and warnings are scikit-learn's own.
 """
 
 from collections.abc import Callable
-from numbers import Integral
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -47,6 +46,7 @@ class EngineSearch(NeighborsBase):
     """Goes before a scikit-learn neighbour estimator in a list of bases."""
 
     _index: Index | None = None
+    _fit_X: Any
 
     def _fit(self, X: Any, y: Any = None) -> Self:
         before = vars(self).copy()
@@ -140,8 +140,8 @@ class EngineSearch(NeighborsBase):
 
     def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
         index, found = self._ready_index(), None
-        k = self.n_neighbors if n_neighbors is None else n_neighbors
-        if index is not None and isinstance(k, (int, Integral)) and 0 < k <= len(index) - (X is None):
+        k: Any = self.n_neighbors if n_neighbors is None else n_neighbors
+        if index is not None and isinstance(k, (int, np.integer)) and 0 < k <= len(index) - (X is None):
             found = index.query_self(int(k)) if X is None else self._query(index.query, X, int(k))
         if found is None:
             return super().kneighbors(X, n_neighbors, return_distance)

@@ -62,7 +62,7 @@ class KNeighborsClassifier(EngineVote, neighbors.KNeighborsClassifier):
         if any(2 * len(c) > len(y) or (c.dtype.kind == "f" and (c % 1).any()) for c in classes):
             check_classification_targets(y)
         self.outputs_2d_ = y.ndim == 2
-        self.classes_ = list(classes) if self.outputs_2d_ else classes[0]
+        self.classes_: Any = list(classes) if self.outputs_2d_ else classes[0]
         self._y = np.stack(codes).T if self.outputs_2d_ else codes[0]  # each output's codes are contiguous
 
     def _each_output(self, X: Any, count: Callable[[VoteRule, Array, Array, Array, Array], Array]) -> Any:
