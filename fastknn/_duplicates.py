@@ -1,38 +1,34 @@
-"""Finds identical rows in one pass and one sort of integers."""
+"""Finds identical rows, and gives rows a key to sort by that depends on their values alone."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastknn._core.distinct import number_rows
+
 _CHUNK_VALUES = 1 << 15  # keeps the temporaries in cache
 
 
-def distinct_rows(rows: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """(examples, codes): the index of one row of each kind, and each row's kind.
-
-    Kinds are numbered by their values alone, whatever the rows' order, dtype or layout.
-    """
-    step = max(1, _CHUNK_VALUES // rows.shape[1])
-    salts = np.asarray(np.random.default_rng(0).integers(2**64, size=rows.shape[1:], dtype=np.uint64))
-    hashes = np.concatenate([_hash(rows[at : at + step], salts) for at in range(0, len(rows), step)])
-    order = np.argsort(hashes)
-    # Equal hashes only make rows adjacent, and their values decide: different rows are never merged.
-    is_new = np.r_[True, np.diff(hashes[order]) != 0]
-    suspects = np.flatnonzero(~is_new)
-    for at in range(0, len(suspects), step):
-        part = suspects[at : at + step]
-        is_new[part] = (rows[order[part]] != rows[order[part - 1]]).any(axis=1)
-    codes = np.empty_like(order)
-    codes[order] = np.cumsum(is_new) - 1
-    return order[is_new], codes
+def distinct_rows(rows: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    """(points, codes), where no point repeats and points[codes] equals rows."""
+    # Adding 0 gives -0.0 the bytes of 0.0.
+    plain = np.add(rows, 0, order="C") if rows.dtype.kind == "f" else np.ascontiguousarray(rows)
+    firsts, codes = number_rows(plain.view(np.uint8))
+    return plain if len(firsts) == len(plain) else plain[firsts], codes.astype(np.intp)
 
 
-def _hash(rows: NDArray[Any], salts: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    # Adding 0 turns -0.0 into 0.0. Small integers differ only in their high bits, hence the folds.
-    bits = np.add(rows, 0.0, dtype=np.float64).view(np.uint64) ^ salts
-    for _ in range(2):
-        bits ^= bits >> np.uint64(32)
-        bits *= np.uint64(0x9E3779B97F4A7C15)
-    bits ^= bits >> np.uint64(32)
-    return np.asarray(bits.sum(axis=1))
+def content_ranks(points: NDArray[Any]) -> NDArray[np.intp]:
+    """Each point's place in a scrambled order that is the same for any order, dtype or layout of them."""
+    salts = np.random.default_rng(0).integers(2**64, size=points.shape[1:], dtype=np.uint64)
+    hashes = np.empty(len(points), np.uint64)
+    step = max(1, _CHUNK_VALUES // points.shape[1])
+    for at in range(0, len(points), step):
+        bits = points[at : at + step].astype(np.float64).view(np.uint64) ^ salts
+        for _ in range(2):  # small integers differ only in their high bits
+            bits ^= bits >> np.uint64(32)
+            bits *= np.uint64(0x9E3779B97F4A7C15)
+        hashes[at : at + step] = bits.sum(axis=1)
+    ranks = np.empty(len(points), np.intp)
+    ranks[np.argsort(hashes)] = np.arange(len(points))
+    return ranks

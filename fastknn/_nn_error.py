@@ -43,10 +43,10 @@ def leave_one_out(rows: NDArray[Any], labels: Codes, groups: Codes, **search: An
         rows = rows.astype(np.float64)
         largest = np.abs(rows).max(axis=1, keepdims=True)
         rows /= np.where(largest > 0, largest, 1)
-    examples, points = distinct_rows(rows)
-    table = _Table(points, groups, labels)
+    points, codes = distinct_rows(rows)
+    table = _Table(codes, groups, labels)
     rng = np.random.default_rng(0)
-    ties = _nearest_points(Index(rows[examples], copy=False, **search), table.owners)
+    ties = _nearest_points(Index(points, copy=False, **search), table.owners)
     batches = [table.outcomes(*batch, rng) for batch in ties]
     return Outcomes(*map(np.concatenate, zip(*batches, strict=True)))
 

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastknn._bounds import as_class_count
-from fastknn._validation import as_count, as_rows
+from fastknn._validation import as_count, as_rows, check_values
 
 __all__ = ["Gaussians", "Problem", "Triangular"]
 
@@ -52,8 +52,7 @@ class Problem(ABC):
         rows = as_rows(X).astype(np.float64, copy=False)
         if rows.shape[1] != self.n_features:
             raise ValueError(f"X has {rows.shape[1]} columns, but the problem has {self.n_features}")
-        if not np.isfinite(rows).all():
-            raise ValueError("X must not hold NaN or infinity")
+        check_values(rows, "X")
         densities = self._densities(rows)
         return np.asarray(densities / densities.sum(axis=1, keepdims=True))
 

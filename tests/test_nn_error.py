@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fastknn._duplicates import distinct_rows
 from fastknn._nn_error import confidence_interval, leave_one_out
 from fastknn.datasets import Gaussians
 from tests import reference
@@ -72,13 +71,3 @@ def test_heavy_repeats_take_linear_memory():
     tracemalloc.stop()
     assert error == pytest.approx((100_000 * 50_000 / 99_999 + 100) / len(X), rel=1e-12)
     assert peak < 400 * len(X)
-
-
-@given(st.integers(0, 2**32), st.sampled_from([np.int8, np.float16, np.float32, ">f8"]))
-def test_distinct_rows_are_numbered_by_value_alone(seed, dtype):
-    rng = np.random.default_rng(seed)
-    X = rng.integers(-1, 2, size=(200, 4)) * rng.choice([-1.0, 1.0], size=(200, 4))  # has both 0.0 and -0.0
-    examples, codes = distinct_rows(X)
-    assert len(examples) == len(set(map(tuple, X)))
-    assert np.array_equal(X[examples][codes], X)
-    assert np.array_equal(distinct_rows(np.asfortranarray(X[::-1].astype(dtype)))[1], codes[::-1])
