@@ -117,9 +117,6 @@ class KNNClassifier(KNNModel[Labels]):
         """The sorted labels."""
         return self._fitted().y.classes
 
-    def _choose_k(self, rows: Array, y: Labels) -> int:
-        raise NotImplementedError
-
     def _dump_y(self, y: Labels) -> dict[str, Any]:
         return {"codes": y.values, "classes": y.classes, "counts": y.counts, "class_scale": y.scale._asdict()}
 
@@ -190,9 +187,6 @@ class KNNRegressor(KNNModel[Targets]):
         return float(
             np.mean(np.where(spread > 0, 1 - residual / np.where(spread > 0, spread, 1), residual == 0))
         )
-
-    def _choose_k(self, rows: Array, y: Targets) -> int:
-        raise NotImplementedError
 
     def _dump_y(self, y: Targets) -> dict[str, Any]:
         return {"targets": y.values}

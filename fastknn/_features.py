@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastknn._core.project import DTYPES, PADDING, project
-from fastknn._validation import as_count, as_n_jobs, as_rows, check_values
+from fastknn._validation import as_count, as_n_jobs, as_rows, as_training_rows, check_values
 
 Array = NDArray[Any]
 Floats = NDArray[np.float64]
@@ -79,7 +79,7 @@ def _as_components(n_components: Any, shape: tuple[int, ...]) -> int | float:
     if isinstance(n_components, Real) and not isinstance(n_components, Integral):
         if not 0 < float(n_components) < 1:
             raise ValueError(
-                f"n_components must be an integer, or a share of the variance between 0 and 1, not {n_components}"
+                f"n_components must be a count, or a share between 0 and 1, not {n_components}"
             )
         return float(n_components)
     count = as_count(n_components, "n_components")
@@ -104,9 +104,7 @@ def fit_features(
         raise TypeError(f"standardize must be True or False, not {standardize!r}")
     if not standardize and n_components is None:
         return None
-    rows, n_jobs = as_rows(X), as_n_jobs(n_jobs)
-    if not rows.size:
-        raise ValueError(f"X needs at least one row and one column, not shape {rows.shape}")
+    rows, n_jobs = as_training_rows(X), as_n_jobs(n_jobs)
     wanted = None if n_components is None else _as_components(n_components, rows.shape)
     check_values(rows, "X")
 

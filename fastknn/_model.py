@@ -2,19 +2,21 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Generic, Literal, Self, TypeVar, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastknn._curve import HeldOut, Scorer
 from fastknn._features import Features, check_metric, fit_features
 from fastknn._index import Index
 from fastknn._protocol import Estimator, not_fitted
 from fastknn._storage import FORMAT, check_format
 from fastknn._targets import Labels, Targets
-from fastknn._validation import as_count, as_rows, check_column_names, column_names
+from fastknn._validation import as_count, as_rows, as_training_rows, check_column_names, column_names
 from fastknn._vote import VoteRule, Weights
 
 Array = NDArray[Any]
@@ -68,6 +70,20 @@ class Fit(Generic[Y]):
             return self.y
 
 
+def leave_out(index: Index, groups: Array | None, progress: bool, k: int) -> Iterator[HeldOut]:
+    """Each row's k neighbours outside its own group."""
+    yield HeldOut(np.arange(len(index)), *index.query_self(k, groups=groups, progress=progress))
+
+
+def _choose_k(index: Index, y: Labels | Targets, rule: VoteRule) -> int:
+    """What select_k chooses by default, from an index that is already built."""
+    if len(index) == 1:
+        return 1
+    scorer = Scorer(y, rule, "error" if isinstance(y, Labels) else "squared_error")
+    curve = scorer.default_curve(partial(leave_out, index, None, False), len(index) - 1)
+    return int(curve.ks[curve.errors.argmin()])
+
+
 class KNNModel(Estimator, ABC, Generic[Y]):
     n_neighbors: int | Literal["auto"]
     weights: Weights
@@ -88,10 +104,6 @@ class KNNModel(Estimator, ABC, Generic[Y]):
     @abstractmethod
     def _load_y(self, state: dict[str, Any]) -> Y:
         """The inverse of _dump_y."""
-
-    @abstractmethod
-    def _choose_k(self, rows: Array, y: Y) -> int:
-        """The k for n_neighbors="auto"."""
 
     def __setattr__(self, name: str, value: object) -> None:
         super().__setattr__(name, value)
@@ -129,20 +141,21 @@ class KNNModel(Estimator, ABC, Generic[Y]):
             raise ValueError("n_neighbors='auto' was set after fit: call fit again")
         return fit.chosen_k
 
+    def _build(self, rows: Array, *, copy: bool) -> tuple[Features | None, Index]:
+        check_metric(self.metric, self.standardize, self.n_components)
+        features = fit_features(rows, self.standardize, self.n_components, self.n_jobs)
+        if features is not None:
+            rows, copy = features.transform(rows), False
+        return features, Index(rows, metric=self.metric, p=self.p, n_jobs=self.n_jobs, copy=copy)
+
     def _start(self, X: object, read_y: Callable[[int], Y]) -> Self:
         rule, auto = self._new_rule(), self._is_auto()
         if not auto:
             as_count(self.n_neighbors, "n_neighbors")
-        check_metric(self.metric, self.standardize, self.n_components)
-        rows = as_rows(X)
-        if not rows.size:
-            raise ValueError(f"X needs at least one row and one column, not shape {rows.shape}")
+        rows = as_training_rows(X)
         y = read_y(len(rows))
-        features = fit_features(rows, self.standardize, self.n_components, self.n_jobs)
-        if features is not None:
-            rows = features.transform(rows)
-        index = Index(rows, metric=self.metric, p=self.p, n_jobs=self.n_jobs, copy=features is None)
-        chosen_k = self._choose_k(rows, y) if auto else None
+        features, index = self._build(rows, copy=True)
+        chosen_k = _choose_k(index, y, rule) if auto else None
         self._fit, self._rule = Fit(index, y, features, column_names(X), chosen_k), rule
         return self
 

@@ -100,6 +100,14 @@ def as_rows(X: object, name: str = "X") -> NDArray[Any]:
     return _as_real(rows, name)
 
 
+def as_training_rows(X: object) -> NDArray[Any]:
+    """as_rows, for a table that must not be empty."""
+    rows = as_rows(X)
+    if not rows.size:
+        raise ValueError(f"X needs at least one row and one column, not shape {rows.shape}")
+    return rows
+
+
 def check_values(values: NDArray[Any], name: str) -> None:
     """Reject NaN, infinity and huge values, for arrays that no index reads."""
     if values.dtype.kind != "f" or not values.size:

@@ -9,7 +9,7 @@ Codes are read in place if they are contiguous int32, and targets if they are co
 import math
 from collections.abc import Callable, Mapping
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -30,6 +30,11 @@ class ClassScale(NamedTuple):
     weights: Array | None = None
     sizes: Array | None = None
 
+    @classmethod
+    def balanced(cls, counts: Array) -> Self:
+        """Every class weighs the same in all. A class without rows gets no votes to divide."""
+        return cls(sizes=np.maximum(counts, 1.0))
+
 
 UNSCALED = ClassScale()
 
@@ -41,7 +46,7 @@ def class_scale(
     if class_weight is None:
         return UNSCALED
     if isinstance(class_weight, str) and class_weight == "balanced":
-        return ClassScale(sizes=np.maximum(counts, 1.0))
+        return ClassScale.balanced(counts)
     if not isinstance(class_weight, Mapping):
         error = ValueError if isinstance(class_weight, str) else TypeError
         raise error(f"class_weight must be None, 'balanced' or a dict of label: weight, not {class_weight!r}")

@@ -1,0 +1,178 @@
+"""select_k: the held-out error at every k, and the k to use."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastknn._curve import HeldOut, Scorer
+from fastknn._duplicates import distinct_rows
+from fastknn._estimators import KNNClassifier, KNNRegressor
+from fastknn._folds import Fold, make_folds
+from fastknn._labels import encode_labels
+from fastknn._model import KNNModel, leave_out
+from fastknn._targets import Labels, Targets
+from fastknn._validation import as_choice, as_count, as_group_codes, as_targets, as_training_rows, check_values
+
+Array = NDArray[Any]
+
+_CLASSIFYING = ("error", "balanced_error")
+_SCORINGS = {
+    "error": "error rate",
+    "balanced_error": "balanced error rate",
+    "squared_error": "mean squared error",
+    "absolute_error": "mean absolute error",
+}
+_RULES = {"best": "the lowest", "one_se": "the largest within one standard error of the lowest"}
+_SHOWN_KS = 8
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class KSelection:
+    """The chosen `k`, and the `errors` and their `stderr` at each of `ks`. Prints as a summary."""
+
+    __module__ = "fastknn"  # pickles name the public home
+
+    k: int
+    ks: NDArray[np.int64]
+    errors: NDArray[np.float64]
+    stderr: NDArray[np.float64]
+    scoring: str
+    rule: str
+    method: str  # how rows were held out, in words
+    n_copies: int  # held-out rows at distance 0 from a training row
+    is_falling: bool  # the lowest error lies in the last quarter of ks
+
+    def __repr__(self) -> str:
+        chosen, best = int(np.searchsorted(self.ks, self.k)), int(self.errors.argmin())
+        spaced = np.geomspace(1, len(self.ks), _SHOWN_KS).round().astype(int) - 1
+        shown = range(len(self.ks)) if len(self.ks) <= _SHOWN_KS else sorted({*spaced, chosen, best})
+        style = ".2%" if self.scoring in _CLASSIFYING else ".4g"
+        lines = [
+            f"k = {self.k}: {_RULES[self.rule]} {_SCORINGS[self.scoring]}",
+            f"{self.method}; {len(self.ks)} values of k from {self.ks[0]} to {self.ks[-1]}",
+            f"{'k':>6} {'error':>10} {'std. error':>11}",
+        ]
+        for at in shown:
+            mark = "  <- chosen" if at == chosen else "  <- lowest" if at == best else ""
+            lines.append(f"{self.ks[at]:>6} {self.errors[at]:>10{style}} {self.stderr[at]:>11{style}}{mark}")
+        lines.append("The lowest point of a curve is optimistic: measure the chosen k on fresh rows.")
+        if self.is_falling:
+            lines.append("The error is lowest near the end of the grid, so a larger k may do better.")
+        if self.n_copies:
+            lines.append(
+                f"{self.n_copies:,} held-out rows equal a training row. If they are copies, pass groups='duplicates'."
+            )
+        return "\n".join(lines)
+
+
+def _default_scoring(y: Any, n_rows: int) -> str:
+    """Regression for several outputs, and for floats that are fractional or too varied to be classes."""
+    first = y[0] if isinstance(y, list | tuple) and y else None
+    if not isinstance(first, tuple) and (np.shape(y)[1:] if first is None else np.shape(first)) > (1,):
+        return "squared_error"
+    values = encode_labels(y, n_rows)[0].tolist()
+    if not any(isinstance(value, float) for value in values):
+        return "error"
+    whole = all(float(value).is_integer() for value in values)
+    return "error" if whole and len(values) <= max(20, n_rows**0.5) else "squared_error"
+
+
+def _as_ks(ks: Iterable[int], limit: int) -> NDArray[np.int64]:
+    if not isinstance(ks, Iterable):
+        raise TypeError(f"ks must list the values of k to try, such as range(1, 31), not {ks!r}")
+    values = sorted({as_count(k, "each of ks") for k in ks})
+    if not values:
+        raise ValueError("ks is empty")
+    if values[-1] > limit:
+        raise ValueError(f"ks reaches {values[-1]}, but the smallest training set has {limit} rows")
+    return np.array(values, np.int64)
+
+
+def _search_folds(
+    model: KNNModel[Any], rows: Array, folds: list[Fold], progress: bool, k: int
+) -> Iterator[HeldOut]:
+    for train, test in folds:
+        features, index = model._build(rows.take(train, axis=0), copy=False)
+        queries = rows[test] if features is None else features.transform(rows[test])
+        distances, indices = index.query(queries, k, progress=progress)
+        yield HeldOut(test, distances, train.take(indices), train)
+
+
+def select_k(
+    X: object,
+    y: object,
+    ks: Iterable[int] | None = None,
+    *,
+    cv: object = None,
+    groups: object = None,
+    rule: str = "best",
+    scoring: str | None = None,
+    seed: int = 0,
+    progress: bool = False,
+    **options: Any,
+) -> KSelection:
+    """The held-out error at every k, equal to refitting at each, for the price of one search.
+
+    ks: the values to try. By default 1 to 30 (odd only for two classes), widened up to 240 while the
+        error is still falling.
+    cv: None for leave-one-out, a number of stratified folds (shuffled by `seed`), an object with a
+        `split` method, or (training rows, test rows) pairs.
+    groups: a label for each row, or "duplicates" for identical rows. A group is held out whole.
+    rule: "best" takes the lowest error; "one_se" the largest k within one standard error of it.
+    scoring: "error" or "balanced_error" to classify, "squared_error" or "absolute_error" to regress.
+        By default "squared_error" if y is continuous or has several outputs, else "error".
+    options: those of `KNNClassifier` or `KNNRegressor`. Features are fitted inside each fold of `cv`;
+        leave-one-out fits them once, on all rows, without their labels.
+    """
+    as_choice(rule, "rule", _RULES)
+    rows = as_training_rows(X)
+    scoring = _default_scoring(y, len(rows)) if scoring is None else as_choice(scoring, "scoring", _SCORINGS)
+    model: KNNClassifier | KNNRegressor
+    known: Labels | Targets
+    if scoring in _CLASSIFYING:
+        model = KNNClassifier(1, **options)
+        known = Labels.of(y, len(rows), model.class_weight)
+    else:
+        model = KNNRegressor(1, **options)
+        known = Targets.of(as_targets(y, len(rows)))
+    vote = model._new_rule()
+    check_values(rows, "X")  # a fold's index would name the wrong row
+
+    codes: Array | None = None
+    if isinstance(groups, str):
+        as_choice(groups, "groups, if not a label for each row,", ("duplicates",))
+        codes = distinct_rows(rows)[1]
+    elif groups is not None:
+        codes = as_group_codes(groups, len(rows))
+    unit = "" if codes is None else f" in {codes.max() + 1:,} groups"
+
+    if cv is None:
+        limit = len(rows) - (1 if codes is None else int(np.bincount(codes).max()))
+        if limit < 1:
+            raise ValueError(f"holding rows out needs at least 2 {'rows' if codes is None else 'groups'}, not 1")
+        search = partial(leave_out, model._build(rows, copy=False)[1], codes, progress)
+        method = "Leave-one-out" if codes is None else "Leave-one-group-out"
+    else:
+        folds = make_folds(cv, rows, known.values, scoring in _CLASSIFYING, codes, seed)
+        limit = min(len(train) for train, _ in folds)
+        search = partial(_search_folds, model, rows, folds, progress)
+        method = f"{len(folds)} held-out set{'s' * (len(folds) > 1)}"
+
+    scorer = Scorer(known, vote, scoring, codes)
+    if ks is None:
+        curve = scorer.default_curve(search, limit)
+    else:
+        grid = _as_ks(ks, limit)
+        curve = scorer.curve(search(int(grid[-1])), grid)
+    at = curve.errors.argmin()
+    if rule == "one_se":
+        at = np.flatnonzero(curve.errors <= curve.errors[at] + curve.stderr[at])[-1]
+    method += f" on {len(rows):,} rows{unit}"
+    is_falling = curve.is_falling and bool(curve.ks[-1] < limit)
+    return KSelection(
+        int(curve.ks[at]), curve.ks, curve.errors, curve.stderr, scoring, rule, method, curve.n_copies, is_falling
+    )
