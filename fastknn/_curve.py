@@ -56,11 +56,11 @@ class Scorer:
     def curve(self, held_out: Iterable[HeldOut], ks: Array) -> Curve:
         rows, losses, n_copies = [], [], 0
         for part in held_out:
-            n_copies += np.count_nonzero(part.distances[:, 0] == 0)
+            n_copies += int(np.count_nonzero(part.distances[:, 0] == 0))
             for block, scale in self._blocks(part, len(ks)):
                 rows.append(part.rows[block])
                 losses.append(self._losses(rows[-1], part.distances[block], part.indices[block], scale, ks).T)
-        return Curve(ks, *self._average(np.concatenate(rows), np.concatenate(losses, axis=1)), int(n_copies))
+        return Curve(ks, *self._average(np.concatenate(rows), np.concatenate(losses, axis=1)), n_copies)
 
     def default_curve(self, search: Callable[[int], Iterable[HeldOut]], limit: int) -> Curve:
         """The curve over the default grid, for training sets of at least `limit` rows."""
@@ -95,7 +95,9 @@ class Scorer:
         """A (rows, ks) table."""
         y, true = self.y, self.y.values[rows][:, None]
         if isinstance(y, Labels):
-            return np.not_equal(self.rule.winners(distances, indices, y.values, len(y.classes), scale, ks), true)
+            return np.not_equal(
+                self.rule.winners(distances, indices, y.values, len(y.classes), scale, ks), true
+            )
         gaps = np.abs(self.rule.means(distances, indices, y.values, ks) - true)
         losses = gaps * gaps if self.scoring == "squared_error" else gaps
         return np.asarray(losses.mean(axis=2) if losses.ndim == 3 else losses)

@@ -78,9 +78,7 @@ def _principal_axes(rows: Array, mean: Floats, scale: Floats, n_jobs: int | None
 def _as_components(n_components: Any, shape: tuple[int, ...]) -> int | float:
     if isinstance(n_components, Real) and not isinstance(n_components, Integral):
         if not 0 < float(n_components) < 1:
-            raise ValueError(
-                f"n_components must be a count, or a share between 0 and 1, not {n_components}"
-            )
+            raise ValueError(f"n_components must be a count, or a share between 0 and 1, not {n_components}")
         return float(n_components)
     count = as_count(n_components, "n_components")
     if count > min(shape):

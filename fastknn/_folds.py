@@ -35,7 +35,8 @@ def make_folds(cv: Any, rows: Array, y: Array, stratify: bool, groups: Array | N
         return dealt_folds(as_count(cv, "cv, if it has no split method,"), strata, groups, seed)
     if hasattr(cv, "split"):
         cv = cv.split(rows, y) if groups is None else cv.split(rows, y, groups)
-    everything, folds = np.arange(len(rows)), []
+    everything = np.arange(len(rows))
+    folds: list[Fold] = []
     for pair in cv:
         try:
             train, test = (everything[np.asarray(side)] if len(side) else everything[:0] for side in pair)

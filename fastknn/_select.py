@@ -15,7 +15,14 @@ from fastknn._folds import Fold, make_folds
 from fastknn._labels import encode_labels
 from fastknn._model import KNNModel, leave_out
 from fastknn._targets import Labels, Targets
-from fastknn._validation import as_choice, as_count, as_group_codes, as_targets, as_training_rows, check_values
+from fastknn._validation import (
+    as_choice,
+    as_count,
+    as_group_codes,
+    as_targets,
+    as_training_rows,
+    check_values,
+)
 
 Array = NDArray[Any]
 
@@ -64,7 +71,8 @@ class KSelection:
             lines.append("The error is lowest near the end of the grid, so a larger k may do better.")
         if self.n_copies:
             lines.append(
-                f"{self.n_copies:,} held-out rows equal a training row. If they are copies, pass groups='duplicates'."
+                f"{self.n_copies:,} held-out rows equal a training row. "
+                "If they are copies, pass groups='duplicates'."
             )
         return "\n".join(lines)
 
@@ -153,7 +161,9 @@ def select_k(
     if cv is None:
         limit = len(rows) - (1 if codes is None else int(np.bincount(codes).max()))
         if limit < 1:
-            raise ValueError(f"holding rows out needs at least 2 {'rows' if codes is None else 'groups'}, not 1")
+            raise ValueError(
+                f"holding rows out needs at least 2 {'rows' if codes is None else 'groups'}, not 1"
+            )
         search = partial(leave_out, model._build(rows, copy=False)[1], codes, progress)
         method = "Leave-one-out" if codes is None else "Leave-one-group-out"
     else:
@@ -174,5 +184,13 @@ def select_k(
     method += f" on {len(rows):,} rows{unit}"
     is_falling = curve.is_falling and bool(curve.ks[-1] < limit)
     return KSelection(
-        int(curve.ks[at]), curve.ks, curve.errors, curve.stderr, scoring, rule, method, curve.n_copies, is_falling
+        int(curve.ks[at]),
+        curve.ks,
+        curve.errors,
+        curve.stderr,
+        scoring,
+        rule,
+        method,
+        curve.n_copies,
+        is_falling,
     )

@@ -80,7 +80,8 @@ def _called_weights(function: Callable[[Array], ArrayLike], distances: Array) ->
         if faulty.any():
             raise ValueError(f"the weights function returned {fault} for query {np.argwhere(faulty)[0, 0]}")
     # Infinite weights, as 1 / d**2 gives to exact matches, share the whole vote.
-    return np.where(np.isinf(largest), np.isinf(weights), np.ldexp(weights, -np.frexp(largest)[1]))
+    scaled: Array = np.ldexp(weights, -np.frexp(largest)[1])
+    return np.where(np.isinf(largest), np.isinf(weights), scaled)
 
 
 class VoteRule:
@@ -100,11 +101,11 @@ class VoteRule:
             self._weighting = int(Weighting.GIVEN)
         if not isinstance(temperature, Real):
             raise TypeError(f"temperature must be a number, not {temperature!r}")
-        self._temperature = float(temperature)
+        self._temperature: float = float(temperature)
         if not 0 < self._temperature < math.inf:
             raise ValueError(f"temperature must be positive and finite, not {temperature}")
-        self._lowest = as_choice(tie_break, "tie_break", ("nearest", "lowest")) == "lowest"
-        self._n_jobs = as_n_jobs(n_jobs)
+        self._lowest: bool = as_choice(tie_break, "tie_break", ("nearest", "lowest")) == "lowest"
+        self._n_jobs: int | None = as_n_jobs(n_jobs)
 
     def winners(
         self,

@@ -260,8 +260,8 @@ def elect(distances, indices, codes, Py_ssize_t n_classes, Weighting weighting, 
     else:
         result = cnp.PyArray_EMPTY(1 if ks is None else 2, shape, cnp.NPY_INT32, 0)
         e.winners, e.shares = <int32_t*>cnp.PyArray_DATA(result), NULL
-    run_ballots(elect_item, &e.ballots,
-                n_classes * sizeof(Tally) + e.ballots.item_queries * e.ballots.width * sizeof(int32_t), n_jobs)
+    cdef Py_ssize_t votes = e.ballots.item_queries * e.ballots.width
+    run_ballots(elect_item, &e.ballots, n_classes * sizeof(Tally) + votes * sizeof(int32_t), n_jobs)
     return result
 
 
