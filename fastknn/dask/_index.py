@@ -77,10 +77,9 @@ class Shards:
         self.n_rows, self.n_features = table.shape
         if not table.size:
             raise ValueError(f"X needs at least one row and one column, not shape {table.shape}")
-        build = dask.delayed(Shard, name="fastknn-build", pure=False)
         self._shards = dask.persist(
             *(
-                build(rows, start, codes[chunk] if codes else None, n_codes, metric, p)
+                dask.delayed(Shard)(rows, start, codes[chunk] if codes else None, n_codes, metric, p)
                 for chunk, (start, length, rows) in enumerate(row_blocks(table))
                 if length
             )
@@ -123,21 +122,21 @@ class Shards:
         count = max(1, for_threads, for_size)
         edges = [len(queries) * block // count for block in range(count + 1)]
         return [
-            Block(start, stop - start, dask.delayed(queries[start:stop], pure=False))
-            for start, stop in pairwise(edges)
+            Block(start, stop - start, dask.delayed(queries[start:stop])) for start, stop in pairwise(edges)
         ]
 
     def _graph(self, block: Block, k: int, finish: Finish, homes: dict[Any, Sequence[str]]) -> Any:
-        search = dask.delayed(Shard.search, name="fastknn-search", pure=False)
-        merge = dask.delayed(_merge, name="fastknn-merge", pure=False)
         parts = []
         for shard in self._shards:
             # A preference only: if the worker is lost, Dask rebuilds the shard on another.
             with dask.annotate(workers=list(homes.get(shard.key, ())), allow_other_workers=True):
-                parts.append(search(shard, block.rows, block.start, k))
+                parts.append(dask.delayed(Shard.search)(shard, block.rows, block.start, k))
         while len(parts) > FAN_IN:
-            parts = [merge(k, *parts[first : first + FAN_IN]) for first in range(0, len(parts), FAN_IN)]
-        return dask.delayed(_conclude, name="fastknn-finish", pure=False)(finish, k, *parts)
+            parts = [
+                dask.delayed(_merge)(k, *parts[first : first + FAN_IN])
+                for first in range(0, len(parts), FAN_IN)
+            ]
+        return dask.delayed(_conclude)(finish, k, *parts)
 
     def neighbors(self, Q: Any, k: int, finish: Finish = _unchanged) -> tuple[Any, Any]:
         distances, indices = self.answer(Q, k, finish, (np.empty((0, k)), np.empty((0, k), np.int64)))
