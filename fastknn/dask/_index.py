@@ -77,6 +77,7 @@ class Shards:
         self.n_rows, self.n_features = table.shape
         if not table.size:
             raise ValueError(f"X needs at least one row and one column, not shape {table.shape}")
+        core.Index(np.zeros((1, self.n_features)), metric=metric, p=p)  # refuses bad options before any load
         self._shards = dask.persist(
             *(
                 dask.delayed(Shard)(rows, start, codes[chunk] if codes else None, n_codes, metric, p)
@@ -85,10 +86,9 @@ class Shards:
             )
         )
         self._futures = distributed.futures_of(self._shards)  # none, under a local scheduler
-        if self._futures:
-            distributed.wait(self._futures)
         for future in self._futures:
-            if future.status in ("error", "cancelled"):
+            distributed.wait(future)
+            if future.status == "error":
                 future.result()  # raises
 
     def answer(self, Q: Any, k: int, finish: Finish, like: Sequence[Array]) -> tuple[Any, ...]:

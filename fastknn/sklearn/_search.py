@@ -5,6 +5,7 @@ class behind it, so that errors and warnings are scikit-learn's own.
 """
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -47,6 +48,12 @@ class EngineSearch(NeighborsBase):
 
     _index: Index | None = None
     _fit_X: Any
+
+    @classmethod
+    @cache
+    def _get_param_names(cls) -> Any:
+        """Cached, as every `fit` and `clone` would otherwise inspect the constructor's signature."""
+        return super()._get_param_names()
 
     def _fit(self, X: Any, y: Any = None) -> Self:
         before = vars(self).copy()
@@ -106,10 +113,13 @@ class EngineSearch(NeighborsBase):
         rows = _plain_rows(X)
         if rows is None:
             return validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
+        names = column_names(X)
         if reset:
             self.n_features_in_ = rows.shape[1]
-        names = getattr(self, "feature_names_in_", None)
-        if rows.shape[1] != self.n_features_in_ or column_names(X) != (names if names is None else [*names]):
+            if names and len({name for name in names if type(name) is str}) == len(names):
+                self.feature_names_in_ = np.array(names, object)
+        fitted = getattr(self, "feature_names_in_", None)
+        if rows.shape[1] != self.n_features_in_ or names != (None if fitted is None else fitted.tolist()):
             validate_data(self, X, reset=reset, skip_check_array=True)
         return rows
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 from sklearn import neighbors
 from sklearn.exceptions import DataConversionWarning
+from sklearn.metrics import accuracy_score
 from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.multiclass import check_classification_targets
 
@@ -19,13 +20,18 @@ from fastknn.sklearn._search import EngineSearch
 Array = NDArray[Any]
 
 
+def _is_column_of(y: Any, kinds: str) -> bool:
+    """Whether y is a 1-D array or Series of one of these NumPy kinds."""
+    return isinstance(getattr(y, "dtype", None), np.dtype) and y.dtype.kind in kinds and y.ndim == 1
+
+
 class EngineVote(EngineSearch):
     def _takes_targets(self, y: Any) -> bool:
         return y is not None and not issparse(y)
 
     def _checked_targets(self, rows: Array, y: Any) -> Array:
-        if type(y) is np.ndarray and y.shape == rows.shape[:1] and y.dtype.kind in "biuU":
-            return y
+        if _is_column_of(y, "biuU") and len(y) == len(rows):
+            return np.asarray(y)
         checked: Array = check_array(y, ensure_2d=False, dtype=None, input_name="y", estimator=self)
         check_consistent_length(rows, checked)
         return checked
@@ -82,6 +88,14 @@ class KNeighborsClassifier(EngineVote, neighbors.KNeighborsClassifier):
     def predict_proba(self, X: Any) -> Any:
         shares = self._each_output(X, _shares)
         return super().predict_proba(X) if shares is None else shares
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
+        predicted = self.predict(X)
+        # For whole numbers, accuracy_score's checks find nothing, and take longer than a small search.
+        plain = _is_column_of(y, "biu") and _is_column_of(predicted, "biu") and len(y) == len(predicted)
+        if plain and sample_weight is None:
+            return float(np.mean(predicted == np.asarray(y)))
+        return accuracy_score(y, predicted, sample_weight=sample_weight)
 
 
 def _labels(rule: VoteRule, distances: Array, indices: Array, codes: Array, classes: Array) -> Array:

@@ -124,6 +124,13 @@ def test_predictions_equal_the_parents(name, targets, weights, queries):
         assert_allclose(np.hstack(shares[0]), np.hstack(shares[1]))
 
 
+@pytest.mark.parametrize("labels", [y, pd.Series(y)[::-1], y.astype(str)])
+@pytest.mark.parametrize("sample_weight", [None, X[:, 0]])
+def test_score_equals_the_parents(labels, sample_weight):
+    model, parent = (each.fit(X, labels) for each in both("KNeighborsClassifier"))
+    assert model.score(None, labels, sample_weight) == parent.score(None, labels, sample_weight)
+
+
 @given(st.integers(0, 99), st.integers(1, 30), st.sampled_from(["uniform", "distance"]))
 def test_ties_follow_the_core(seed, k, weights):
     rows = np.random.default_rng(seed).integers(3, size=(60, 3))
@@ -181,6 +188,9 @@ def outcome(call, model):
         lambda m: m.fit(X, y).predict(FRAME),
         lambda m: m.fit(FRAME, y).predict(Q),
         lambda m: m.fit(FRAME, y).predict(FRAME[["b", "a"]]),
+        lambda m: m.fit(FRAME.set_axis(["a", 1], axis=1), y),
+        lambda m: m.fit(FRAME, y).fit(X, y).predict(FRAME),
+        lambda m: m.fit(X, y).score(X, y[:1]),
         lambda m: m.fit(X, y).kneighbors(Q, 0),
         lambda m: m.fit(X, y).kneighbors(Q, 2.0),
         lambda m: m.fit(X, y).kneighbors(Q, 61),
