@@ -13,7 +13,7 @@ from fastknn._features import check_metric, fit_features
 from fastknn._index import Index
 from fastknn._labels import encode_labels
 from fastknn._nn_error import Codes, confidence_interval, leave_one_out
-from fastknn._validation import as_group_codes, as_rows
+from fastknn._validation import as_group_codes
 
 _TREND_PARTS = (8, 4, 2)
 _TREND_ROWS = 20_000  # scoring this many rows puts a point of the trend within about half a percent
@@ -61,7 +61,7 @@ class BayesErrorEstimate:
             "lower estimate": f"{self.lower_estimate:.2%} (too high until the 1-NN error has settled)",
             "1-NN error": f"{self.nn_error:.2%} ({level} interval {low:.2%} to {high:.2%})",
             "columns": columns + "".join(others),
-            "by sample size": ", ".join(f"{error:.2%} at {size:,}" for size, error in self.trend.items()),
+            "by sample size": "; ".join(f"{error:.2%} at {size:,}" for size, error in self.trend.items()),
             "trend": "still falling: more rows would help" if self.still_falling else "no clear fall",
             "duplicate rows": f"{self.n_duplicates:,}"
             + (leak if self.n_duplicates and not self.n_groups else ""),
@@ -99,10 +99,13 @@ def estimate_bayes_error(
     check_metric(metric, standardize, n_components)
     search: dict[str, Any] = {"metric": metric, "p": p, "n_jobs": n_jobs}
     # The index checks the options and the values while rows still have the caller's numbers.
-    rows = Index(as_rows(X), copy=False, **search).data
-    classes, labels = encode_labels(y, len(rows))
+    rows = Index(X, copy=False, **search).data
+    classes, narrow_labels = encode_labels(y, len(rows))
     if len(classes) < 2:
         raise ValueError(f"y must have at least 2 classes, not {len(classes)}")
+    if len(classes) == len(rows):
+        raise ValueError("y must hold classes, not measurements or identifiers, but no two labels are equal")
+    labels = narrow_labels.astype(np.intp)
     points, kinds = distinct_rows(rows)
     kinds, n_duplicates = content_ranks(points)[kinds], len(rows) - len(points)
     del points
@@ -110,7 +113,7 @@ def estimate_bayes_error(
 
     # In an order set by their contents, rows meet the same rounding and the same random draws every time.
     order = np.argsort(kinds * len(classes) + labels) if codes is None else np.lexsort((labels, codes, kinds))
-    rows, labels = rows[order], labels[order].astype(np.intp)
+    rows, labels = rows[order], labels[order]
     held_out = np.arange(len(rows)) if codes is None else codes[order]
 
     if standardize is None and metric == "haversine":
