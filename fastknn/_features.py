@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastknn._core.project import DTYPES, PADDING, project
+from fastknn._core.project import DTYPES, project
 from fastknn._validation import as_count, as_n_jobs, as_rows, as_training_rows, check_values
 
 Array = NDArray[Any]
@@ -29,11 +29,7 @@ class Features:
         self, mean: Floats, scale: Floats | None, components: Floats | None, n_jobs: int | None = None
     ) -> None:
         self.mean, self.scale, self.components, self.n_jobs = mean, scale, components, n_jobs
-        self._outputs, self._panels = len(mean), None
-        if components is not None:
-            self._outputs = components.shape[1]
-            padded = np.pad(components, ((0, 0), (0, -self._outputs % PADDING)))
-            self._panels = np.ascontiguousarray(padded.reshape(len(mean), -1, PADDING).swapaxes(0, 1))
+        self._outputs = len(mean) if components is None else components.shape[1]
 
     def arrays(self) -> dict[str, Floats | None]:
         """The constructor's arguments that define the map."""
@@ -54,7 +50,7 @@ class Features:
         dtype = rows.dtype if rows.dtype in DTYPES else np.float64
         for block in _blocks(rows):
             plain = np.ascontiguousarray(rows[block], dtype)
-            project(plain, self.mean, self.scale, self._panels, result[block], self.n_jobs)
+            project(plain, self.mean, self.scale, self.components, result[block], self.n_jobs)
         return result
 
 
@@ -126,4 +122,5 @@ def fit_features(
         wanted = int(np.searchsorted(explained, wanted * explained[-1])) + 1
     axes = axes[:, :wanted]
     # LAPACK may return either sign.
-    return Features(mean, scale, axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(wanted)]), n_jobs)
+    signs = np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(wanted)])
+    return Features(mean, scale, np.ascontiguousarray(axes * signs), n_jobs)

@@ -4,13 +4,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 DTYPES: tuple[np.dtype[Any], ...]
-PADDING: int
 
 def project(
     rows: NDArray[Any],
     mean: NDArray[np.float64],
     scale: NDArray[np.float64] | None,
-    panels: NDArray[np.float64] | None,
+    components: NDArray[np.float64] | None,
     result: NDArray[np.float64],
     n_jobs: int | None,
 ) -> None: ...

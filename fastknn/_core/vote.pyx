@@ -47,6 +47,11 @@ cdef struct Tally:
     int64_t first  # 1 + the position of the class's nearest member, or 0
 
 
+cdef union Score:
+    double value
+    int64_t bits  # doubles that are not negative sort like their bits
+
+
 cdef struct Election:
     Ballots ballots
     const int32_t* codes
@@ -98,8 +103,9 @@ cdef inline int32_t count(const Election* e, Py_ssize_t query, const int32_t* vo
     """Scores only grow, so after each vote the leader is the former leader or the class just voted for."""
     cdef const Ballots* b = &e.ballots
     cdef const double* distances = b.distances + query * b.width
-    cdef double unit = weight_unit(b, distances), best = -1, total
-    cdef int64_t rank, best_rank = 0
+    cdef double unit = weight_unit(b, distances)
+    cdef Score total
+    cdef int64_t rank, ahead, best = -1, best_rank = 0
     cdef int32_t code, leader = 0
     cdef Py_ssize_t j = 0, stop
     cdef Tally* tally
@@ -109,11 +115,14 @@ cdef inline int32_t count(const Election* e, Py_ssize_t query, const int32_t* vo
             tally = tallies + code
             tally.weight += weight(b, distances, j, unit)
             j += 1
-            tally.first = tally.first if tally.first else j
-            total = score(e, tallies, code)
+            tally.first += j * (tally.first == 0)
+            total.value = score(e, tallies, code)
             rank = code if e.lowest else tally.first
-            if (total > best) | ((total == best) & (rank < best_rank)):
-                best, best_rank, leader = total, rank, code
+            # A mask, because no CPU can predict a branch on who leads.
+            ahead = -<int64_t>(total.bits + (rank < best_rank) > best)
+            best ^= (best ^ total.bits) & ahead
+            best_rank ^= (best_rank ^ rank) & ahead
+            leader ^= (leader ^ code) & <int32_t>ahead
         if e.winners:
             e.winners[query * b.n_ks + stop] = leader
     return leader
