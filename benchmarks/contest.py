@@ -122,7 +122,10 @@ def contest(case: Case, *, budget: float, only: Collection[str] = (), shrink: in
             work = partial(measure, entrant, case, Path(folder), budget, to_beat)
             return isolated(entrant.module, work, case.avx2)
 
-        seconds = time(FASTKNN, CEILING)
+        try:
+            seconds = time(FASTKNN, CEILING)
+        except (ChildProcessError, TimeoutError) as error:
+            raise SystemExit(f"fastknn failed or ran out of time on {case}") from error
         for peer in peers(case, X.shape[1], len(Q)):
             if only and peer.name not in only:
                 continue

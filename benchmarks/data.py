@@ -19,9 +19,9 @@ class Arrays(NamedTuple):
     y_true: Array
 
 
-def shrunk(count: int, shrink: int) -> int:
-    """A size for a trial run, still large enough for any fixed case's k."""
-    return max(count // shrink, min(count, 500))
+def shrunk(rows: int, queries: int, shrink: int) -> tuple[int, int]:
+    """The sizes for a trial run, with rows enough for any case's k."""
+    return max(rows // shrink, min(rows, 1_001)), max(queries // shrink, min(queries, 100))
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Real:
             X, Q = ((rows - mean) / np.where(spread, spread, 1) for rows in (X, Q))
         if self.radians:
             X, Q = np.radians(X), np.radians(Q)
-        n, m = shrunk(len(X), shrink), shrunk(self.queries or len(Q), shrink)
+        n, m = shrunk(len(X), self.queries or len(Q), shrink)
         X, Q = (np.ascontiguousarray(rows, self.dtype) for rows in (X[:n], Q[:m]))
         return Arrays(X, y[:n], Q, y_true[:m])
 
@@ -127,7 +127,7 @@ class Generated:
 
     def load(self, shrink: int = 1) -> Arrays:
         rng = np.random.default_rng(self.seed)
-        n, m = shrunk(self.rows, shrink), shrunk(self.queries, shrink)
+        n, m = shrunk(self.rows, self.queries, shrink)
         values = KINDS[self.kind](rng, n + m, self.columns)
         if self.radians:
             values = np.tanh(values / 2) * (1.5, 3.0)
