@@ -27,10 +27,11 @@ def draw(results: list[Result]) -> None:
     ax = figure.subplots()
     ratios = [result.ratio for result in results]
     # On a logarithmic axis a bar starts at 1, so a lost case points left.
-    bars = ax.barh([r.case.name for r in results], [ratio - 1 for ratio in ratios], left=1, color="#0072B2")
-    ax.bar_label(bars, [f"{report.times(r.ratio)} {r.peer}" for r in results], padding=4, fontsize=9)
+    ax.barh([r.case.name for r in results], [ratio - 1 for ratio in ratios], left=1, color="#0072B2")
+    for row, result in enumerate(results):
+        ax.text(1.04 * max(result.ratio, 1), row, f"{report.times(result.ratio)} {result.peer}", va="center")
     ax.axvline(1, color="black", linewidth=0.8)
-    ax.set(xscale="log", xlim=(1 if ratios[0] >= 1 else ratios[0] / 3, 3 * ratios[-1]), ymargin=0.01)
+    ax.set(xscale="log", xlim=(min(1, ratios[0]), 3 * ratios[-1]), ymargin=0.01)
     ax.set_xticks([tick for tick in (1, 2, 5, 10, 20, 50, 100, 200) if tick < 3 * ratios[-1]])
     ax.xaxis.set_major_formatter("{x:g}x")
     ax.minorticks_off()

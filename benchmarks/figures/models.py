@@ -97,7 +97,8 @@ def run_grid_search(data: Arrays, n_jobs: int | None) -> tuple[float, int]:
 
     search = GridSearchCV(KNeighborsClassifier(), {"n_neighbors": KS}, cv=FOLDS, n_jobs=n_jobs, refit=False)
     result = best_time(lambda: search.fit(data.X, data.y).best_params_["n_neighbors"])
-    get_reusable_executor().shutdown()  # joblib's idle workers would keep this process from ending
+    if n_jobs:  # a forked process runs no exit handlers, so joblib's workers and folders would outlive it
+        get_reusable_executor(reuse=True).terminate()
     return result
 
 
