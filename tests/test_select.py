@@ -182,10 +182,8 @@ def test_summary(capsys):
     lines = str(result).splitlines()
     assert lines[0] == f"k = {result.k}: the lowest error rate"
     assert lines[1] == "Leave-one-out on 200 rows; 99 values of k from 1 to 99"
-    assert [line.split()[:2] for line in lines if "chosen" in line][0] == [
-        str(result.k),
-        f"{result.errors.min():.2%}",
-    ]
+    (chosen,) = (line for line in lines if line.endswith("<- chosen"))
+    assert chosen.split()[:2] == [str(result.k), f"{result.errors.min():.2%}"]
     assert len(lines) < 16
 
 
