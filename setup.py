@@ -43,7 +43,9 @@ class BuildExt(build_ext):
         if name.startswith("engine_"):
             isa = name.removeprefix("engine_")
             ext.extra_compile_args += ISAS[isa][msvc]
-            ext.define_macros = [*ext.define_macros, (f"FASTKNN_{isa.upper()}", "1")]
+            # Kernels rely on inlining to turn their constant arguments into specialised loops.
+            inline = "__forceinline" if msvc else "inline __attribute__((always_inline))"
+            ext.define_macros = [*ext.define_macros, (f"FASTKNN_{isa.upper()}", "1"), ("CYTHON_INLINE", inline)]
         elif name == "threads":
             if msvc:
                 ext.extra_compile_args += ["/openmp"]

@@ -23,10 +23,12 @@ static inline void dismiss_workers_at_fork(void) { pthread_atfork(dismiss_worker
 static inline void dismiss_workers_at_fork(void) {}
 #endif
 
-/* Add to a shared counter and return its earlier value. */
+/* A pointer of each thread's own; and an atomic addition that returns the earlier value. */
 #if defined(_MSC_VER)
 #include <intrin.h>
+static __declspec(thread) void *current_job;
 static inline long long fetch_add(long long *p, long long x) { return _InterlockedExchangeAdd64(p, x); }
 #else
+static __thread void *current_job;
 static inline long long fetch_add(long long *p, long long x) { return __atomic_fetch_add(p, x, __ATOMIC_RELAXED); }
 #endif

@@ -1,6 +1,7 @@
 """The one gateway to OpenMP: how many threads to use, and a parallel loop that Ctrl-C can stop."""
 
 from cpython.exc cimport PyErr_CheckSignals
+from cpython.object cimport PyObject
 from cython.parallel cimport parallel, threadid
 from openmp cimport omp_get_max_threads, omp_get_num_procs, omp_get_wtime
 
@@ -12,6 +13,7 @@ cdef extern from "os.h" nogil:
     bint OPENMP_HANGS_AFTER_FORK
     void dismiss_workers_at_fork()
     long long fetch_add(long long* counter, long long amount)
+    void* current_job  # one for each thread
 
 
 # Short enough for Ctrl-C to feel instant, long enough that waiting for the GIL (5 ms) costs little.
@@ -44,49 +46,73 @@ cdef struct Job:
     void* context
     long long items
     long long taken
+    long long failures
+    PyObject* progress
+    PyObject* errors
 
 
-cdef void poll(Job* job, object progress, list errors) noexcept with gil:
+# One thread's view of a job.
+cdef struct Shift:
+    Job* job
+    bint polls
+    double polled
+
+
+cdef void poll(Job* job) noexcept with gil:
     try:
         PyErr_CheckSignals()
-        if progress is not None:
-            progress(min(1.0, <double>fetch_add(&job.taken, 0) / job.items))
+        if <object>job.progress is not None:
+            (<object>job.progress)(min(1.0, <double>(fetch_add(&job.taken, 0) - 1) / job.items))
     except BaseException as error:
-        fetch_add(&job.taken, job.items)
-        errors.append(error)
+        fetch_add(&job.failures, 1)
+        (<list>job.errors).append(error)
 
 
-cdef void work(Job* job, int thread, object progress, list errors) noexcept nogil:
-    cdef double polled = omp_get_wtime()
-    cdef long long item = fetch_add(&job.taken, 1)
-    while item < job.items:
-        job.task(job.context, item, thread)
-        if thread == 0 and omp_get_wtime() - polled > POLL_SECONDS:
-            poll(job, progress, errors)
-            polled = omp_get_wtime()
-        item = fetch_add(&job.taken, 1)
+cdef bint stopped() noexcept nogil:
+    """Whether the running job has been interrupted. A task that may run long asks now and then."""
+    cdef Shift* shift = <Shift*>current_job
+    cdef double now
+    if shift.polls and not shift.job.failures:
+        now = omp_get_wtime()
+        if shift.polled == 0:
+            shift.polled = now
+        elif now - shift.polled > POLL_SECONDS:
+            poll(shift.job)
+            shift.polled = omp_get_wtime()
+    return (<volatile long long*>&shift.job.failures)[0] != 0
+
+
+cdef void work(Job* job, int thread) noexcept nogil:
+    global current_job
+    cdef Shift shift = Shift(job, thread == 0, 0)
+    cdef void* outer = current_job  # a signal handler may start a job inside a job
+    cdef long long item
+    current_job = &shift
+    if job.items == 1:
+        job.task(job.context, 0, thread)
+    else:
+        while not stopped():
+            item = fetch_add(&job.taken, 1)
+            if item >= job.items:
+                break
+            job.task(job.context, item, thread)
+    current_job = outer
 
 
 cdef int run(Task task, void* context, Py_ssize_t items, int threads, object progress=None) except -1:
     """Call task(context, item, thread) for each item in range(items), without the GIL.
 
-    Between items the calling thread handles signals and calls progress(share done), so an item should
-    take at most some 50 ms. If either raises, the items not yet begun are dropped and the error propagates.
+    Between items, and in stopped(), the calling thread handles signals and calls progress(share done).
+    If either raises, the items not yet begun are dropped and the error propagates.
     """
-    cdef Job job
-    cdef list errors
-    if items == 1:
-        with nogil:
-            task(context, 0, 0)
-        return 0
-    job = Job(task, context, items, 0)
-    errors = []
+    cdef list errors = []
+    cdef Job job = Job(task, context, items, 0, 0, <PyObject*>progress, <PyObject*>errors)
     if threads > 1 and items > 1:
         with nogil, parallel(num_threads=threads):
-            work(&job, threadid(), progress, errors)
+            work(&job, threadid())
     else:
         with nogil:
-            work(&job, 0, progress, errors)
+            work(&job, 0)
     if errors:
         raise errors.pop()
     return PyErr_CheckSignals()

@@ -1,0 +1,174 @@
+# What a tile's sums prove. For each kind of tile, `aim` turns a query's reach into the tile's test,
+#
+#     base[row] + factor * step[row] * sum  <=  limit          (float32 tiles:  sum <= limit)
+#
+# which every row within reach passes; and `take` turns a passing row's sum into bounds on its key.
+
+# One query, as the screen sees it.
+cdef struct Probe:
+    int32_t start  # what the tile's sums start from
+    float factor, limit
+    const int32_t* words  # its codes or floats, for the tile
+    Pool* pool
+    double reach  # the pool's, when radius and box_limit were set
+    double radius  # in the cells' space, no row within reach is farther than this
+    double box_limit  # nor has a larger norm
+    const double* point  # in the cells' space
+    const double* origin  # the one that `code` was made for
+    Code code
+    double bonus, square, drift, blur  # left by aim for take
+    int32_t home  # its leaf
+    uint8_t* codes
+    float* floats
+    double noise  # with a projection: its allowance for rounding, and the codes of the whole query
+    Code whole
+    uint8_t* whole_codes
+
+
+cdef inline void follow_reach(Probe* probe, const Layout* layout) noexcept nogil:
+    probe.reach = probe.pool.reach
+    probe.radius = length_of_key(&layout.space, probe.reach)
+    probe.box_limit = probe.reach / layout.space.low if layout.space.family == MINKOWSKI else probe.reach
+    if layout.projection.m:
+        probe.radius = probe.radius * layout.projection.gain + probe.noise
+        probe.box_limit = probe.radius * probe.radius * layout.space.stretch
+    probe.box_limit = min(probe.box_limit, DBL_MAX)  # empty boxes, at infinity, must stay out
+
+
+# Bytes, SQUARES. From the cell's origin the row is u = s a + (at most s E), the query v = t b + (at most
+# t F), and |a| <= A. By the triangle inequality a row within r has |s a - v| <= r + s E. Then either
+#   near:  |s a - t b| <= r + t F + s E,    where |s a - t b|^2 = |s a|^2 + |t b|^2 - 2 s t a.b;  or
+#   far:   |s a - v|^2 >= |s a|^2 + |v|^2 - 2 s t (a.b + A F)          (Cauchy-Schwarz).
+# "Far" is the tighter once r exceeds the cell's radius. With drift = t F or 0, blur = 0 or A F,
+# square = |t b|^2 or |v|^2, and R = r + drift, both read
+#   (|s a|^2 - s^2 E^2) - 2 t s (a.b + blur + R E / t)  <=  R^2 - square.
+# The first bracket is the row's base; blur + R E / t is the bonus that the sum starts from. Each float32
+# rounding is under 2^-24 of the base, the square, R^2 or the bonus, and each of these is given 2^-19.
+
+cdef inline void aim_squares(Probe* probe, const Cell* cell) noexcept nogil:
+    cdef double t = probe.code.step, inverse = 1 / cell.unit, wide, room
+    cdef bint far = probe.radius > cell.radius
+    probe.square = t * t * (probe.code.true_size if far else probe.code.size)
+    probe.drift = 0 if far else t * probe.code.error
+    probe.blur = cell.size * probe.code.error if far else 0
+    wide = probe.radius + probe.drift
+    room = wide * wide * (1 + 2.0**-19) - probe.square + t * t * (probe.code.size + probe.code.true_size) * 2.0**-19
+    probe.bonus = (probe.blur + wide * cell.error / t) * (1 + 2.0**-19) + 1
+    if probe.bonus > 2.0**29:  # too much for the sum: grant every row the most that it could be worth
+        room, probe.bonus = room + 2 * t * cell.unit * probe.bonus, 0
+    probe.bonus = <int32_t>probe.bonus
+    probe.start = <int32_t><int64_t>(probe.bonus - ROW_OFFSET * probe.code.total)
+    if probe.square * inverse * inverse < 1e30:
+        probe.factor, probe.limit = -2 * t * inverse, min(room * inverse * inverse + 1e-30, FLT_MAX)
+    else:  # beyond float32's range: pass all
+        probe.factor, probe.limit = 0, FLT_MAX
+
+
+cdef inline void take_squares(
+    Probe* probe, const Cell* cell, const float* steps, const int32_t* sums, const int32_t* rows, unsigned mask
+) noexcept nogil:
+    """Eight rows. With D^2 = middle +- doubt, the distance is within D +- error, and (D - e)^2 >= D^2 - 2 D e."""
+    cdef double t = probe.code.step
+    cdef vd s = vd_mul(vd_load_floats(steps), vd_set(cell.unit))
+    cdef vd error = vd_mul(s, vd_set(cell.error)), lost = vd_mul(error, error)
+    cdef vd size = vd_add(vd_mul(vd_load_floats(steps + PANEL), vd_set(cell.unit * cell.unit)), lost)
+    cdef vd cross = vd_mul(vd_mul(s, vd_set(2 * t)), vd_sub(vd_load_ints(sums), vd_set(probe.bonus)))
+    cdef vd middle = vd_sub(vd_add(size, vd_set(probe.square)), cross)
+    cdef vd doubt = vd_add(
+        vd_add(vd_mul(s, vd_set(2 * t * probe.blur)), vd_mul(vd_add(size, lost), vd_set(2.0**-18))),
+        vd_set(t * t * (probe.code.size + probe.code.true_size) * 2.0**-19 + cell.unit * cell.unit * 1e-30),
+    )
+    cdef vd most = vd_sqrt(vd_max(vd_add(middle, doubt), vd_set(0)))
+    error = vd_add(error, vd_set(probe.drift))
+    offer_lanes(
+        probe.pool, vd_sub(vd_sub(middle, doubt), vd_mul(vd_add(most, most), error)),
+        term(SQUARES, vd_add(most, error)), vd_load_ints(rows), mask,
+    )
+
+
+# Bytes, ABSOLUTES and LARGEST. Rows and query share the step s, and the query is clamped to the grid,
+# `outside` steps away. In each column |q - x| = |q - clamp(q)| + |clamp(q) - x|. So, in steps,
+#   ABSOLUTES:  distance = outside + (sum a + sum b - 2 sum min(a, b)) +- (E + F)
+#   LARGEST:    max |a - b| - (E + F)  <=  distance  <=  max |a - b| + (E + F) + outside.
+# `drift` and `blur` are what to add to the tile's value for the lower and the upper bound.
+
+cdef inline void aim_grid(Probe* probe, const Layout* layout, const Cell* cell) noexcept nogil:
+    cdef double error = cell.error + probe.code.error + probe.code.outside * 1e-9
+    probe.start, probe.factor = 0, 1
+    probe.drift, probe.blur = -error, error + probe.code.outside
+    if layout.space.norm == ABSOLUTES:
+        error += layout.cell_d * 255 * 2.0**-21  # float32 may round the tile's value
+        probe.factor = -2
+        probe.drift = probe.code.total + probe.code.outside - error
+        probe.blur = probe.code.total + probe.code.outside + error
+    probe.limit = max(min(probe.radius / cell.unit - probe.drift, 1e30), -1e30) + 0.001
+    if layout.space.norm == LARGEST and probe.code.outside * (1 - 1e-9) - 1e-6 > probe.radius / cell.unit:
+        probe.limit = -1
+
+
+# Float32. Rounding u and v moves their distance by under 2^-24 (|u| + |v|) <= 2^-24 (2 |v| + distance),
+# which with underflow is `drift`; summing, and approximate powers, change it by a share under `blur`.
+
+cdef inline void encode_for_floats(Probe* probe, const Layout* layout, const Cell* cell) noexcept nogil:
+    cdef Py_ssize_t padded = layout.space.padded
+    cdef double length = norm_between(ABSOLUTES, probe.point, cell.origin, padded, 1)
+    probe.origin, probe.words, probe.start = NULL, <int32_t*>probe.floats, 0
+    probe.square = length + cell.unit * 256 * padded  # no row of the cell is farther
+    probe.drift = length * 2.0**-22 + cell.unit * padded * 1e-17
+    probe.blur = (padded + 8) * 2.0**-23 + (1e-3 if layout.space.family == MINKOWSKI else 0)
+    if length < 1e15 * cell.unit:
+        encode_floats(probe.point, cell.origin, padded, cell.unit, probe.floats)
+    else:  # beyond float32's range: stand at the origin, and own up to the difference
+        memset(probe.floats, 0, 4 * padded)
+        probe.drift = 2 * length
+
+
+cdef inline float screened_power(const Space* space) noexcept nogil:
+    """Norms above p = 1e6 differ by under 2e-5."""
+    return min(space.p, 1e6)
+
+
+cdef inline void aim_floats(Probe* probe, const Layout* layout, const Cell* cell) noexcept nogil:
+    cdef double length = (min(probe.radius, probe.square) + probe.drift) / (1 - probe.blur) / cell.unit
+    if layout.space.family == MINKOWSKI:  # the tile measures in units of the reach, so no power overflows
+        probe.factor, probe.limit = log2(min(length, 1e30)) + 127, 1
+    else:
+        probe.limit = min(key_of_length(&layout.space, length), FLT_MAX)
+
+
+cdef inline void take_value(
+    Probe* probe, const Layout* layout, const Cell* cell, bint floats, double value, Py_ssize_t row
+) noexcept nogil:
+    """One row that passed a grid tile or a float32 tile with this value."""
+    cdef const Space* space = &layout.space
+    cdef double length, low
+    if not floats:
+        offer(probe.pool, (value + probe.drift) * cell.unit, (value + probe.blur) * cell.unit, row)
+        return
+    if space.family == MINKOWSKI:
+        length = cell.unit * pow(2, probe.factor - 127.0) * pow(value, 1.0 / screened_power(space))
+        low = length if value > 2.0**-60 else 0  # a smaller sum may be made of clamped terms
+    else:
+        low = length = cell.unit * length_of_key(space, value)
+    offer(
+        probe.pool, key_of_length(space, max(low * (1 - probe.blur) - probe.drift, 0)),
+        min(key_of_length(space, length * (1 + probe.blur) + probe.drift), DBL_MAX), row,
+    )
+
+
+cdef inline void take_record(Probe* probe, const Layout* layout, Py_ssize_t slot) noexcept nogil:
+    """One row that passed on its projection: bound it by its whole codes, as in "near" above."""
+    cdef const Record* record = <Record*>(layout.projection.records + slot * layout.projection.record_size)
+    cdef const uint8_t* codes = <uint8_t*>(record + 1)
+    cdef double s = record.step, t = probe.whole.step, sizes, middle, error, most
+    cdef vi even = vi_set(0), odd = vi_set(0)
+    cdef Py_ssize_t j = 0
+    cdef int32_t product
+    while j < layout.space.padded:  # the query's codes end in zeros
+        even, odd = odd, bytes_dot(even, vi_load(codes + j), vi_load(probe.whole_codes + j))
+        j += 4 * LANES
+    product = <int32_t>(<int64_t>vi_sum(even) + vi_sum(odd) - <int64_t>(ROW_OFFSET * probe.whole.total))
+    sizes = s * s * record.size + t * t * probe.whole.size
+    middle, error = sizes - 2 * s * t * product, s * record.error + t * probe.whole.error
+    most = sqrt(max(middle, 0) + sizes * 1e-14)
+    offer(probe.pool, middle - sizes * 1e-14 - 2 * most * error, (most + error) * (most + error), layout.slots[slot])

@@ -1,0 +1,250 @@
+# One thread's working memory for a call, and the steps that answer a batch of queries with it.
+
+# What a call asks for, and where its answers go.
+cdef struct Request:
+    const Layout* layouts
+    Py_ssize_t n_layouts
+    Layout queries
+    bint own_rows  # the queries are the index's rows from queries.first on
+    const int64_t* groups
+    Py_ssize_t k
+    const double* radii  # NULL: top-k
+    double* distances
+    int64_t* indices
+    double** blocks  # radius: each query's distances and rows, from malloc; their counts are in `indices`
+    const int32_t* order  # NULL: queries are taken as they come
+    Py_ssize_t batch  # queries searched together
+    Py_ssize_t start, stop, items  # the queries, and the tasks that share them or the rows
+    Scratch desks
+
+
+cdef struct Desk:
+    bint ready, loaded
+    Bench bench
+    Pool* pools
+    Pool** active
+    Py_ssize_t n_active, scanned
+    Level* levels
+    double* scan_room
+    Screen* screen
+
+
+cdef Py_ssize_t furnish(const Request* request, Desk* desk, char* base) noexcept nogil:
+    """Lay a desk out from `base` and return its size. With a NULL base, only measure."""
+    cdef uintptr_t cursor = <uintptr_t>base
+    cdef const Space* space = &request.queries.space
+    cdef const Layout* layout
+    cdef Py_ssize_t i, batch = request.batch, depth = 0, m = 0, k = 0 if request.radii != NULL else request.k
+    cdef Py_ssize_t limit, waiting, room
+    cdef bint scans = False, screens = False
+    cdef Pool pool
+    for i in range(request.n_layouts):
+        layout = request.layouts + i
+        depth, m = max(depth, layout.tree.depth), max(m, layout.projection.m)
+        screens |= layout.n_cells > 0
+        scans |= not layout.n_cells and not layout.tree.n_nodes
+    # Bounds leave more offers waiting the wider the rows, as distances crowd together.
+    limit = 2 * k + 64 + (min(space.d // 4, 256) if screens else 0)
+    waiting, room = limit + BURST, k + limit + BURST + 8
+    carve(&cursor, sizeof(Desk))
+    desk.bench = Bench(
+        request.layouts, False, <double*>carve(&cursor, 8 * space.padded),
+        <double*>carve(&cursor, 8 * sort_spare(room)), request.groups, request.k, limit, 0, 0,
+    )
+    desk.pools, desk.active = <Pool*>carve(&cursor, batch * sizeof(Pool)), <Pool**>carve(&cursor, batch * sizeof(Pool*))
+    desk.levels = <Level*>carve(&cursor, depth * sizeof(Level))
+    desk.scan_room = <double*>carve(&cursor, 8 * scan_room(space) if scans else 0)
+    desk.screen = furnish_screen(&cursor, base != NULL, space.padded, batch, depth, m) if screens else NULL
+    desk.ready, desk.loaded, desk.scanned = True, False, 0
+    pool.bench, pool.spare, pool.room, pool.on_heap = &desk.bench, desk.bench.spare, room, False
+    for i in range(batch):
+        pool.values = <double*>carve(&cursor, 8 * space.padded)
+        pool.point = <double*>carve(&cursor, 64) if space.family == HAVERSINE else pool.values
+        pool.low, pool.high = <double*>carve(&cursor, 8 * waiting), <double*>carve(&cursor, 8 * waiting)
+        pool.rows = <double*>carve(&cursor, 8 * waiting)
+        pool.distances, pool.found = <double*>carve(&cursor, 8 * room), <double*>carve(&cursor, 8 * room)
+        if base != NULL:
+            desk.pools[i] = pool
+    return cursor - <uintptr_t>base
+
+
+cdef Screen* furnish_screen(
+    uintptr_t* cursor, bint real, Py_ssize_t padded, Py_ssize_t batch, Py_ssize_t depth, Py_ssize_t m
+) noexcept nogil:
+    cdef Screen sketch
+    cdef Screen* place = <Screen*>carve(cursor, sizeof(Screen))
+    cdef Screen* screen = place if real else &sketch
+    cdef Py_ssize_t i, width = max(padded, m)
+    cdef uint8_t* codes = <uint8_t*>carve(cursor, batch * width)
+    cdef uint8_t* whole_codes = <uint8_t*>carve(cursor, batch * round_up(padded + 4 * LANES, LINE) if m else 0)
+    cdef float* floats = <float*>carve(cursor, 4 * batch * padded)
+    screen.probes = <Probe*>carve(cursor, batch * sizeof(Probe))
+    screen.lists = <Probe**>carve(cursor, (depth + 1) * batch * sizeof(Probe*))
+    screen.norms, screen.points = <double*>carve(cursor, 64 * depth * batch), <double*>carve(cursor, 8 * batch * m)
+    screen.point, screen.floats = <double*>carve(cursor, 8 * padded), <float*>carve(cursor, 4 * padded)
+    screen.panel = <int32_t*>carve(cursor, 4 * PANEL * padded)
+    carve_projector(&screen.projector, cursor, padded, m)
+    screen.batch, screen.queued, screen.served, screen.screened = batch, 0, 0, 0
+    screen.nobody.start, screen.nobody.factor, screen.nobody.limit = 0, 0, -INFINITY
+    for i in range(batch if real else 0):
+        screen.probes[i].codes, screen.probes[i].floats = codes + i * width, floats + i * padded
+        screen.probes[i].whole_codes = whole_codes + i * round_up(padded + 4 * LANES, LINE)
+    return place
+
+
+cdef inline Desk* desk_of(Request* request, int thread) noexcept nogil:
+    cdef char* base = scratch_of(&request.desks, thread)
+    if not (<Desk*>base).ready:
+        furnish(request, <Desk*>base, base)
+    return <Desk*>base
+
+
+cdef inline Py_ssize_t query_at(const Request* request, Py_ssize_t i) noexcept nogil:
+    return i if request.order == NULL else request.order[i]
+
+
+cdef void load_batch(const Request* request, Desk* desk, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
+    cdef const Layout* queries = &request.queries
+    cdef Py_ssize_t i, query
+    cdef Pool* pool
+    desk.n_active, desk.loaded = 0, True
+    for i in range(n):
+        pool, query = desk.pools + i, query_at(request, start + i)
+        start_pool(
+            pool, &queries.space, INFINITY if request.radii == NULL else request.radii[query],
+            queries.first + query if request.own_rows else -1,
+        )
+        pool.is_zero = not read_values(queries, query, pool.values)
+        if queries.space.family == HAVERSINE:
+            to_sphere(pool.values, pool.point)
+        desk.active[desk.n_active] = pool
+        desk.n_active += not pool.is_zero
+
+
+cdef void search_batch(const Request* request, Desk* desk, Py_ssize_t piece, Py_ssize_t pieces) noexcept nogil:
+    """Search one of `pieces` shares of every segment, and measure what is offered."""
+    cdef const Layout* layout
+    cdef Py_ssize_t i, q, n = desk.n_active
+    for i in range(request.n_layouts if n else 0):
+        layout = desk.bench.layout = request.layouts + i
+        desk.bench.exact_keys = not layout.n_cells and layout.space.family < MINKOWSKI
+        if layout.n_cells:
+            desk.screen.layout, desk.screen.piece, desk.screen.pieces = layout, piece, pieces
+            search_cells(desk.screen, desk.active, n)
+        elif layout.tree.n_nodes:
+            for q in range(n if piece == 0 else 0):
+                desk.scanned += search_tree(desk.active[q], layout, desk.levels)
+        else:
+            search_rows(
+                desk.active, n, layout, piece * layout.n_members // pieces,
+                (piece + 1) * layout.n_members // pieces, desk.scan_room,
+            )
+        for q in range(n):
+            if desk.active[q].count:
+                settle(desk.active[q], 0)
+            if desk.screen != NULL and n > 1 and stopped():
+                return
+
+
+cdef void deliver(const Request* request, Pool* pool, Py_ssize_t query) noexcept nogil:
+    cdef double* distances
+    cdef int64_t* indices
+    cdef Py_ssize_t i
+    for i in range(request.n_layouts):
+        if request.layouts[i].next_copy != NULL:
+            keep_copies(pool, request.layouts, request.n_layouts)
+            break
+    if request.queries.space.family == COSINE:
+        for i in range(request.n_layouts):
+            keep_zero_vectors(pool, request.layouts + i)
+    put_in_order(pool)
+    if request.radii == NULL:
+        distances, indices = request.distances + query * request.k, request.indices + query * request.k
+        if pool.kept < request.k:
+            pool.bench.faults |= TOO_FEW_FOUND
+    else:
+        distances = request.blocks[query] = <double*>malloc(16 * pool.kept) if pool.kept else NULL
+        if pool.kept and distances == NULL:
+            pool.bench.faults |= OUT_OF_MEMORY
+            return
+        indices, request.indices[query] = <int64_t*>(distances + pool.kept), pool.kept
+    for i in range(pool.kept):
+        distances[i], indices[i] = pool.distances[i], <int64_t>pool.found[i]
+
+
+cdef void answer_queries(void* context, Py_ssize_t item, int thread) noexcept nogil:
+    """A task that takes a share of the queries."""
+    cdef Request* request = <Request*>context
+    cdef Desk* desk = desk_of(request, thread)
+    cdef Py_ssize_t total = request.stop - request.start, i, n, ahead
+    cdef Py_ssize_t start = request.start + share_start(total, item, request.items)
+    cdef Py_ssize_t stop = request.start + share_start(total, item + 1, request.items)
+    while start < stop:
+        n = min(request.batch, stop - start)
+        if request.batch == 1 and request.order != NULL and start + 2 < stop:
+            ahead = request.order[start + 2]
+            prefetch_row(&request.queries.rows, ahead)
+            if request.radii == NULL and request.k <= 32:
+                prefetch_bytes(request.distances + ahead * request.k, 8 * request.k)
+                prefetch_bytes(request.indices + ahead * request.k, 8 * request.k)
+        load_batch(request, desk, start, n)
+        search_batch(request, desk, 0, 1)
+        for i in range(n):
+            deliver(request, desk.pools + i, query_at(request, start + i))
+        start += n
+        if start & 31 == 0 and stopped():
+            return
+
+
+cdef inline Py_ssize_t share_start(Py_ssize_t total, Py_ssize_t item, Py_ssize_t items) noexcept nogil:
+    """Shares are equal, and whole tiles where that leaves enough of them."""
+    if items == 1:
+        return item * total
+    if total < 4 * TILE_QUERIES * items:
+        return item * total // items
+    return min(total, item * ceil_div(total, TILE_QUERIES) // items * TILE_QUERIES)
+
+
+cdef void answer_from_rows(void* context, Py_ssize_t item, int thread) noexcept nogil:
+    """A task that takes a share of the rows, for one batch. The thread's pools carry over to its next."""
+    cdef Request* request = <Request*>context
+    cdef Desk* desk = desk_of(request, thread)
+    if not desk.loaded:
+        load_batch(request, desk, request.start, request.stop - request.start)
+    search_batch(request, desk, item, request.items)
+
+
+cdef void deliver_merged(Request* request, int threads) noexcept nogil:
+    """Pour every thread's pools into those of the first that took a share, and deliver them."""
+    cdef Desk* first = NULL
+    cdef Desk* desk
+    cdef Py_ssize_t q, i
+    cdef int thread
+    for thread in range(threads):
+        desk = <Desk*>scratch_of(&request.desks, thread)
+        if desk.ready and desk.loaded:
+            desk.loaded = False
+            first = desk if first == NULL else first
+            for q in range(request.stop - request.start if desk != first else 0):
+                for i in range(desk.pools[q].kept):
+                    keep(first.pools + q, desk.pools[q].distances[i], <Py_ssize_t>desk.pools[q].found[i])
+    for q in range(request.stop - request.start):
+        deliver(request, first.pools + q, query_at(request, request.start + q))
+
+
+cdef int clear_desks(Request* request, int threads, Py_ssize_t* work) noexcept nogil:
+    """Free what the pools allocated, add up the work done, and return the faults."""
+    cdef int faults = 0
+    cdef Desk* desk
+    cdef Py_ssize_t i
+    cdef int thread
+    for thread in range(threads):
+        desk = <Desk*>scratch_of(&request.desks, thread)
+        if desk.ready:
+            faults |= desk.bench.faults
+            work[0] += desk.scanned + (desk.screen.screened if desk.screen != NULL else 0)
+            work[1] += desk.bench.measured
+            for i in range(request.batch):
+                if desk.pools[i].on_heap:
+                    free(desk.pools[i].distances)
+    return faults

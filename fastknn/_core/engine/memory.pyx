@@ -1,0 +1,75 @@
+# Memory: aligned buffers that Python owns, and scratch blocks that are carved up without the GIL.
+
+cimport numpy as cnp
+from libc.float cimport DBL_MAX, FLT_MAX
+from libc.math cimport INFINITY, asin, cos, fabs, floor, frexp, log2, pow, sin, sqrt
+from libc.stdint cimport (
+    int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t,
+)
+from libc.stdlib cimport free, malloc
+from libc.string cimport memcmp, memcpy, memset
+
+from fastknn._core.simd cimport *
+from fastknn._core.threads cimport run, stopped, thread_count
+
+import numpy as np
+
+cnp.import_array()
+
+cdef enum:
+    LINE = 64  # bytes in a cache line
+
+
+cdef inline Py_ssize_t ceil_div(Py_ssize_t a, Py_ssize_t b) noexcept nogil:
+    return (a + b - 1) // b
+
+
+cdef inline Py_ssize_t round_up(Py_ssize_t a, Py_ssize_t b) noexcept nogil:
+    return ceil_div(a, b) * b
+
+
+cdef void* allocate(list owner, Py_ssize_t size) except NULL:
+    """`size` bytes, starting on a cache line, that live as long as `owner`.
+
+    NumPy allocates them because it asks the OS for huge pages, which makes first use far cheaper.
+    """
+    cdef cnp.npy_intp padded = size + 2 * LINE
+    cdef cnp.ndarray block = cnp.PyArray_EMPTY(1, &padded, cnp.NPY_UINT8, 0)
+    owner.append(block)
+    return <void*>((<uintptr_t>cnp.PyArray_DATA(block) + LINE - 1) & ~<uintptr_t>(LINE - 1))
+
+
+# Equal blocks of scratch memory, one for each thread.
+cdef struct Scratch:
+    char* base
+    Py_ssize_t size
+
+
+cdef Scratch scratch_for(list owner, int threads, Py_ssize_t size) except *:
+    size = round_up(size, 2 * LINE)
+    return Scratch(<char*>allocate(owner, threads * size), size)
+
+
+cdef inline char* scratch_of(Scratch* scratch, int thread) noexcept nogil:
+    return scratch.base + thread * scratch.size
+
+
+cdef inline void* carve(uintptr_t* cursor, Py_ssize_t size) noexcept nogil:
+    """The next `size` bytes of a block. Carving from address 0 measures the block that is needed."""
+    cdef uintptr_t start = cursor[0]
+    cursor[0] += (size + LINE - 1) & ~<Py_ssize_t>(LINE - 1)
+    return <void*>start
+
+
+cdef inline void prefetch_bytes(const void* start, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t at
+    at = 0
+    while at < size:
+        prefetch(<const char*>start + at)
+        at += LINE
+    prefetch(<const char*>start + size - 1)
+
+
+cdef int threads_for(object n_jobs, double cycles) except -1:
+    """Waking the workers costs a few microseconds, so shorter jobs stay on the calling thread."""
+    return 1 if cycles < 40_000 else thread_count(n_jobs)

@@ -1,0 +1,162 @@
+# The metrics. Each has one float64 routine that defines its distance, and a *view* that the search uses:
+# a point for each row, and a norm (a term for each column, and a way to combine terms) between points.
+#
+#   metric       point                  norm        key                distance from key
+#   euclidean    the row                SQUARES     the norm's value   sqrt
+#   cosine       the row at length 1    SQUARES     the norm's value   half
+#   manhattan    the row                ABSOLUTES   the norm's value   itself
+#   chebyshev    the row                LARGEST     the norm's value   itself
+#   haversine    on the unit sphere     SQUARES     the squared chord  its own routine
+#   minkowski    the row                the nearest of the three       its own routine
+
+cdef enum Norm:
+    SQUARES, ABSOLUTES, LARGEST
+
+
+cdef enum Family:
+    EUCLIDEAN, MANHATTAN, CHEBYSHEV, COSINE, MINKOWSKI, HAVERSINE
+
+
+METRICS = ("euclidean", "manhattan", "chebyshev", "cosine", "minkowski", "haversine")  # as in Family
+
+
+cdef struct Space:
+    Family family
+    Norm norm
+    double p
+    Py_ssize_t d  # columns of a point
+    Py_ssize_t padded  # the same, in whole vectors
+    double low, high  # low * norm <= key <= high * norm; 1 except for Minkowski
+    double stretch, pad  # key * stretch + pad covers every float64 rounding of a key or a distance
+    double[2] limits  # the largest magnitude in the first column, and in the others
+
+# Squares of up to 2e150, over a million columns, stay finite.
+LARGEST_VALUE = 1e150
+# A sum of squares below this may have lost terms to underflow.
+cdef double TINY_SQUARES = 2.0**-900
+
+
+cdef Space space_of(str metric, double p, Py_ssize_t d) except *:
+    cdef Space space
+    cdef double ratio
+    if metric == "minkowski":
+        metric = {1: "manhattan", 2: "euclidean", INFINITY: "chebyshev"}.get(p, metric)
+    space.family = <Family><int>METRICS.index(metric)
+    space.norm = ABSOLUTES if space.family == MANHATTAN else LARGEST if space.family == CHEBYSHEV else SQUARES
+    space.p, space.d, space.low, space.high = p, d, 1, 1
+    # A sum of d terms is off by less than d * 2^-53 of itself: 1e-10 at a million columns.
+    space.stretch, space.pad = 1 + 1e-9, TINY_SQUARES
+    space.limits[0] = space.limits[1] = LARGEST_VALUE
+    if space.family == HAVERSINE:
+        # A computed chord is within e = 1e-14 of the true one, and (c + e)^2 <= (1 + 1e-7) c^2 + 1e-20.
+        space.d, space.stretch, space.pad = 3, 1 + 2e-7, 1e-20
+        space.limits[0], space.limits[1] = np.float32(np.pi / 2), np.float32(2 * np.pi)
+    elif space.family == MINKOWSKI:
+        # Hoelder: the p-norm lies between the q-norm and d^(1/p - 1/q) times the q-norm.
+        space.norm = ABSOLUTES if p < 4.0 / 3 else SQUARES if p < 4 else LARGEST
+        ratio = pow(d, 1 / p - (1 if space.norm == ABSOLUTES else 0.5 if space.norm == SQUARES else 0))
+        ratio = key_of_length(&space, ratio)
+        space.low, space.high = min(ratio, 1), max(ratio, 1)
+    space.padded = round_up(space.d, 8)
+    return space
+
+
+cdef inline vd term(Norm norm, vd gap) noexcept nogil:
+    return vd_mul(gap, gap) if norm == SQUARES else vd_abs(gap)
+
+
+cdef inline vd combine(Norm norm, vd a, vd b) noexcept nogil:
+    return vd_max(a, b) if norm == LARGEST else vd_add(a, b)
+
+
+cdef inline double sum_in_order(const double* parts) noexcept nogil:
+    return parts[0] + parts[1] + parts[2] + parts[3] + parts[4] + parts[5] + parts[6] + parts[7]
+
+
+cdef inline double norm_between(
+    Norm norm, const double* a, const double* b, Py_ssize_t padded, double scale
+) noexcept nogil:
+    """The contract's order of summation: lane j takes the columns j mod 8, and lanes add left to right.
+
+    A NULL `b` is the origin.
+    """
+    cdef double[8] parts
+    cdef vd gap, total = vd_set(0)
+    cdef Py_ssize_t j
+    for j in range(0, padded, 8):
+        gap = vd_load(a + j) if b == NULL else vd_sub(vd_load(a + j), vd_load(b + j))
+        total = combine(norm, total, term(norm, gap if scale == 1 else vd_mul(gap, vd_set(scale))))
+    if norm == LARGEST:
+        return vd_greatest(total)
+    vd_store(parts, total)
+    return sum_in_order(parts)
+
+
+cdef inline double euclidean(const double* a, const double* b, Py_ssize_t padded) noexcept nogil:
+    cdef double squares = norm_between(SQUARES, a, b, padded, 1)
+    if squares < TINY_SQUARES:
+        return sqrt(norm_between(SQUARES, a, b, padded, 2.0**600)) * 2.0**-600
+    return sqrt(squares)
+
+
+cdef double minkowski(const Space* space, const double* a, const double* b) noexcept nogil:
+    """The plain formula, which keeps ties between integers exact; in units of the largest gap if it must."""
+    cdef double unit = norm_between(LARGEST, a, b, space.padded, 1)
+    cdef double[8] parts
+    cdef Py_ssize_t j
+    cdef int exponent
+    frexp(unit, &exponent)
+    if unit == 0 or space.p * (abs(exponent) + 1) < 900:
+        unit = 1
+    vd_store(parts, vd_set(0))
+    for j in range(space.d):
+        parts[j & 7] += pow(fabs(a[j] - b[j]) / unit, space.p)
+    return unit * pow(sum_in_order(parts), 1 / space.p)
+
+
+cdef double haversine(const double* a, const double* b) noexcept nogil:
+    cdef double north = sin((a[0] - b[0]) / 2), east = sin((a[1] - b[1]) / 2)
+    return 2 * asin(sqrt(min(max(north * north + cos(a[0]) * cos(b[0]) * (east * east), 0), 1)))
+
+
+cdef inline double distance(const Space* space, const double* a, const double* b) noexcept nogil:
+    """The distance between two rows' values (see read_values), neither a zero vector under cosine."""
+    if space.family == EUCLIDEAN:
+        return euclidean(a, b, space.padded)
+    if space.family == COSINE:
+        return norm_between(SQUARES, a, b, space.padded, 1) / 2
+    if space.family == MANHATTAN:
+        return norm_between(ABSOLUTES, a, b, space.padded, 1)
+    if space.family == CHEBYSHEV:
+        return norm_between(LARGEST, a, b, space.padded, 1)
+    return minkowski(space, a, b) if space.family == MINKOWSKI else haversine(a, b)
+
+
+cdef inline double key_of_length(const Space* space, double length) noexcept nogil:
+    return length * length if space.norm == SQUARES else length
+
+
+cdef inline double length_of_key(const Space* space, double key) noexcept nogil:
+    return sqrt(key) if space.norm == SQUARES else key
+
+
+cdef inline double key_of_distance(const Space* space, double value) noexcept nogil:
+    if space.family == COSINE:
+        return 2 * value
+    if space.family == HAVERSINE:
+        value = 2 * sin(value / 2) if value < 3.14 else 2
+    return key_of_length(space, value)
+
+
+cdef inline void divide(double* values, Py_ssize_t padded, double length) noexcept nogil:
+    cdef Py_ssize_t j
+    if length > 0:
+        for j in range(0, padded, 8):
+            vd_store(values + j, vd_div(vd_load(values + j), vd_set(length)))
+
+
+cdef inline void to_sphere(const double* angles, double* point) noexcept nogil:
+    """`point` may be `angles` itself."""
+    cdef double latitude = angles[0], longitude = angles[1], ring = cos(latitude)
+    vd_store(point, vd_set(0))
+    point[0], point[1], point[2] = ring * cos(longitude), ring * sin(longitude), sin(latitude)

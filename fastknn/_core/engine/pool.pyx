@@ -1,0 +1,256 @@
+# The collector. A search knows a query only by its pool: it reads `reach`, and offers rows with bounds
+# on their keys. Top-k, radius, and exclusion by row or group all live here.
+#
+# Invariant: a row whose key exceeds `reach` is not in the answer. It holds because reach is either the
+# radius, or (rounding included) the k-th smallest upper bound among admitted rows. Rows whose bound equals
+# reach stay in, so ties are decided only by exact distance and row number.
+
+cdef enum:
+    OUT_OF_MEMORY = 1
+    TOO_FEW_FOUND = 2  # only if an array was given NaN after its check
+    BURST = 64 + 8  # the most that a search may write between two calls of `offered`
+
+
+# What the pools of one thread share.
+cdef struct Bench:
+    const Layout* layout  # the segment being searched
+    bint exact_keys  # offers carry the contract's own sums, not bounds
+    double* values  # room for one row
+    double* spare  # room to select among a pool's offers
+    const int64_t* groups  # by the index's row numbers; NULL if rows aren't excluded by group
+    Py_ssize_t k, limit  # limit: the most offers that may wait
+    Py_ssize_t measured  # exact distances taken
+    int faults
+
+
+cdef struct Pool:
+    double reach
+    Py_ssize_t count, trigger  # offers that wait, and the count at which to tighten
+    double* low
+    double* high
+    double* rows  # the segment's row numbers
+    Bench* bench
+    Py_ssize_t kept, room  # rows with an exact distance
+    double* distances
+    double* found  # the index's row numbers
+    double* spare
+    double worst  # no distance above this is in the answer
+    bint in_order, on_heap, is_zero
+    Py_ssize_t own_row  # query_self: the query's row in the index. Otherwise -1
+    double* values  # the query, as `distance` takes it
+    double* point
+
+
+cdef inline void start_pool(Pool* pool, const Space* space, double radius, Py_ssize_t own_row) noexcept nogil:
+    pool.count = pool.kept = 0
+    pool.trigger = min(pool.bench.k, pool.bench.limit)
+    pool.reach, pool.worst, pool.own_row, pool.in_order = DBL_MAX, radius, own_row, True
+    if radius < DBL_MAX:
+        narrow(pool, space, key_of_distance(space, radius))
+
+
+cdef inline void narrow(Pool* pool, const Space* space, double key) noexcept nogil:
+    pool.reach = min(pool.reach, key * space.stretch + space.pad)
+
+
+cdef inline bint excluded(const Pool* pool, Py_ssize_t row) noexcept nogil:
+    if pool.bench.groups == NULL:
+        return row == pool.own_row
+    return pool.bench.groups[row] == pool.bench.groups[pool.own_row]
+
+
+cdef inline Py_ssize_t first_admitted(const Pool* pool, const Layout* layout, Py_ssize_t row) noexcept nogil:
+    """`row` or its first later copy that isn't excluded, or -1."""
+    while row >= 0 and excluded(pool, layout.first + row):
+        row = -1 if layout.next_copy == NULL else layout.next_copy[row]
+    return row
+
+
+cdef void admit(Pool* pool, Py_ssize_t start) noexcept nogil:
+    cdef Py_ssize_t i, row, count = start
+    for i in range(start, pool.count):
+        row = first_admitted(pool, pool.bench.layout, <Py_ssize_t>pool.rows[i])
+        pool.low[count], pool.high[count], pool.rows[count] = pool.low[i], pool.high[i], row
+        count += row >= 0
+    pool.count = count
+
+
+cdef inline void offer(Pool* pool, double low, double high, Py_ssize_t row) noexcept nogil:
+    pool.low[pool.count], pool.high[pool.count], pool.rows[pool.count] = low, high, row
+    pool.count += low <= pool.reach
+
+
+cdef inline void offer_lanes(Pool* pool, vd low, vd high, vd rows, unsigned mask) noexcept nogil:
+    cdef Py_ssize_t count = pool.count
+    mask &= vd_le(low, vd_set(pool.reach))
+    vd_store_chosen(pool.low + count, low, mask)
+    vd_store_chosen(pool.high + count, high, mask)
+    vd_store_chosen(pool.rows + count, rows, mask)
+    pool.count = count + count_bits(mask)
+
+
+cdef inline void offered(Pool* pool, Py_ssize_t start) noexcept nogil:
+    """End a burst of offers that began when pool.count was `start`."""
+    if pool.own_row >= 0:
+        admit(pool, start)
+    if pool.count >= pool.trigger:
+        tighten(pool)
+
+
+cdef inline void drop_beyond_reach(Pool* pool) noexcept nogil:
+    cdef Py_ssize_t i, count = pool.count
+    pool.count = 0
+    for i in range(0, count, 8):
+        offer_lanes(pool, vd_load(pool.low + i), vd_load(pool.high + i), vd_load(pool.rows + i), first_lanes(count - i))
+
+
+cdef void tighten(Pool* pool) noexcept nogil:
+    """Lower the reach by bounds alone. Only if they leave too many offers are some measured."""
+    cdef Bench* bench = pool.bench
+    if pool.count >= bench.k:
+        narrow(pool, &bench.layout.space, kth_smallest(pool.high, pool.count, bench.k, bench.spare))
+        drop_beyond_reach(pool)
+    if pool.count > bench.limit - (bench.limit - min(bench.k, bench.limit // 2)) // 4:
+        settle(pool, bench.limit // 2)
+    pool.trigger = min(bench.limit, max(bench.k, pool.count + max(bench.k // 2, pool.count // 4) + 1))
+
+
+cdef bint make_room(Pool* pool, Py_ssize_t more) noexcept nogil:
+    """Only a radius or repeated rows can outgrow the room that a pool starts with."""
+    cdef Py_ssize_t room = 2 * (pool.kept + more + 8)
+    cdef double* block
+    if pool.kept + more + 8 <= pool.room:
+        return True
+    block = <double*>malloc(8 * (2 * room + sort_spare(room)))
+    if block == NULL:
+        pool.bench.faults |= OUT_OF_MEMORY
+        return False
+    memcpy(block, pool.distances, 8 * pool.kept)
+    memcpy(block + room, pool.found, 8 * pool.kept)
+    if pool.on_heap:
+        free(pool.distances)
+    pool.distances, pool.found, pool.spare = block, block + room, block + 2 * room
+    pool.room, pool.on_heap = room, True
+    return True
+
+
+cdef inline void keep(Pool* pool, double value, Py_ssize_t row) noexcept nogil:
+    if value <= pool.worst and (pool.kept + 9 <= pool.room or make_room(pool, 1)):
+        pool.distances[pool.kept], pool.found[pool.kept] = value, row
+        pool.kept += 1
+        pool.in_order = False
+
+
+cdef inline void put_in_order(Pool* pool) noexcept nogil:
+    if not pool.in_order:
+        sort_pairs(pool.distances, pool.found, pool.kept, pool.bench.k, pool.spare)
+        pool.kept, pool.in_order = min(pool.kept, pool.bench.k), True
+
+
+cdef inline void trim(Pool* pool) noexcept nogil:
+    """Once k rows are measured, keep the first k, and let the last of them set the reach."""
+    cdef const Space* space = &pool.bench.layout.space
+    if pool.kept >= pool.bench.k:
+        put_in_order(pool)
+        pool.worst = pool.distances[pool.kept - 1]
+        narrow(pool, space, key_of_distance(space, pool.worst))
+
+
+cdef inline double measure_row(Pool* pool, Py_ssize_t row) noexcept nogil:
+    cdef Bench* bench = pool.bench
+    bench.measured += 1
+    read_values(bench.layout, row, bench.values)
+    return distance(&bench.layout.space, bench.values, pool.values)
+
+
+cdef void measure(Pool* pool, const double* rows, Py_ssize_t n) noexcept nogil:
+    cdef const Layout* layout = pool.bench.layout
+    cdef Py_ssize_t i, ahead = 1 + 16 * LINE // (LINE + layout.rows.d * layout.rows.item_size)
+    for i in range(-ahead, n):
+        if i + ahead < n:
+            prefetch_row(&layout.rows, <Py_ssize_t>rows[i + ahead])
+        if i >= 0:
+            keep(pool, measure_row(pool, <Py_ssize_t>rows[i]), layout.first + <Py_ssize_t>rows[i])
+    trim(pool)
+
+
+cdef void keep_exact_keys(Pool* pool) noexcept nogil:
+    cdef const Layout* layout = pool.bench.layout
+    cdef Py_ssize_t i, kept = pool.kept
+    cdef double[8] lanes
+    cdef unsigned mask, tiny
+    cdef vd x
+    for i in range(0, pool.count, 8):
+        x = vd_load(pool.low + i)
+        mask = first_lanes(pool.count - i)
+        if layout.space.family == COSINE:
+            x = vd_mul(x, vd_set(0.5))
+        elif layout.space.family == EUCLIDEAN:
+            tiny, x = mask & vd_lt(x, vd_set(TINY_SQUARES)), vd_sqrt(x)
+            while tiny:
+                vd_store(lanes, x)
+                lanes[first_bit(tiny)] = measure_row(pool, <Py_ssize_t>pool.rows[i + first_bit(tiny)])
+                tiny, x = tiny & (tiny - 1), vd_load(lanes)
+        mask &= vd_le(x, vd_set(pool.worst))
+        vd_store_chosen(pool.distances + kept, x, mask)
+        vd_store_chosen(pool.found + kept, vd_add(vd_load(pool.rows + i), vd_set(layout.first)), mask)
+        kept += count_bits(mask)
+    pool.kept, pool.count, pool.in_order = kept, 0, False
+    trim(pool)
+
+
+cdef void settle(Pool* pool, Py_ssize_t may_wait) noexcept nogil:
+    """Measure offers until at most `may_wait` remain: the likeliest first, as they may rule out the rest."""
+    cdef Bench* bench = pool.bench
+    cdef Py_ssize_t i, n = 0
+    cdef double cut
+    cdef bint likely
+    if not make_room(pool, pool.count):
+        pool.count = 0
+    elif bench.exact_keys:
+        keep_exact_keys(pool)
+    elif pool.count > bench.k + 2 + bench.k // 8:
+        cut = kth_smallest(pool.high, pool.count, bench.k, bench.spare)
+        for i in range(pool.count):
+            likely = (pool.high[i] <= cut) & (pool.low[i] / 2 + pool.high[i] / 2 <= pool.reach)
+            bench.spare[n] = pool.rows[i]
+            pool.low[i] = INFINITY if likely else pool.low[i]
+            n += likely
+        measure(pool, bench.spare, n)
+        drop_beyond_reach(pool)
+    if pool.count > may_wait:
+        measure(pool, pool.rows, pool.count)
+        pool.count = 0
+
+
+cdef void keep_copies(Pool* pool, const Layout* layouts, Py_ssize_t n_layouts) noexcept nogil:
+    """Add the later copies of the rows kept. A row that k others precede has no copy in the answer."""
+    cdef Py_ssize_t i, row, taken, originals, k = pool.bench.k
+    cdef const Layout* layout
+    put_in_order(pool)
+    originals = pool.kept
+    for i in range(originals):
+        if i + pool.kept - originals >= k and pool.distances[i] > pool.distances[i - 1]:
+            break
+        layout = layouts + n_layouts - 1
+        while layout.first > pool.found[i]:
+            layout -= 1
+        row, taken = <Py_ssize_t>pool.found[i] - layout.first, i + 1
+        while layout.next_copy != NULL and taken < k:
+            row = first_admitted(pool, layout, layout.next_copy[row])
+            if row < 0:
+                break
+            keep(pool, pool.distances[i], layout.first + row)
+            taken += 1
+
+
+cdef void keep_zero_vectors(Pool* pool, const Layout* layout) noexcept nogil:
+    """Under cosine, a zero vector is at distance 1 from everything: add the first k such pairs."""
+    cdef Py_ssize_t i, row, taken = 0
+    for i in range((layout.rows.n if pool.is_zero else layout.n_zeros) if pool.worst >= 1 else 0):
+        row = layout.first + (i if pool.is_zero else layout.zeros[i])
+        if not excluded(pool, row):
+            keep(pool, 1, row)
+            taken += 1
+            if taken == pool.bench.k:
+                break

@@ -1,0 +1,184 @@
+# Projection onto a few leading directions, in float32, for a lower bound on Euclidean distance.
+#
+# The basis B need not be orthonormal nor the best one. With s >= |B|, |B(q - x)| <= s |q - x|. Rounding
+# to float32 and summing d products moves each of the m components of a point v (taken from the origin)
+# by under (d + 4) 2^-24 s |v|, so the whole by under `noise` |v|. A row within r of the query q has
+# |x| <= |q| + r, so their computed projections are within  gain * r + 2 noise |q|,  gain = s + noise.
+
+cdef enum:
+    LEADING = 16  # the components that the partition and its boxes use; m is a multiple of this
+
+
+cdef struct Record:
+    double step
+    float error
+    int32_t size
+
+
+cdef struct Matrix:
+    const float* data
+    Py_ssize_t rows, columns, row_step, column_step  # steps in floats
+
+
+cdef inline void multiply_tile(int vectors, Operands* operands, Py_ssize_t n, Py_ssize_t m, float* out) noexcept nogil:
+    cdef vi[TILE] sums
+    cdef int q, v
+    for q in range(TILE_QUERIES * vectors):
+        sums[q] = vi_set(0)
+    tile(FLOAT_DOT, vectors, TILE_QUERIES, operands, sums)
+    for q in range(TILE_QUERIES):
+        if q < n:
+            for v in range(vectors):
+                vi_store(out + q * m + v * LANES, sums[q * vectors + v])
+
+
+cdef void multiply(Matrix a, Py_ssize_t start, Py_ssize_t n, Matrix b, float* out) noexcept nogil:
+    """out = a[start : start + n] @ b. The rows of b are contiguous, in multiples of LEADING."""
+    cdef const int32_t* queries[TILE_QUERIES]
+    cdef Operands operands = Operands(NULL, b.row_step, &queries[0], a.column_step, a.columns, 0, 0)
+    cdef Py_ssize_t i, j = 0, m = b.columns
+    cdef int q
+    while j < m:
+        operands.panel = <const int32_t*>b.data + j
+        i = 0
+        while i < n:
+            for q in range(TILE_QUERIES):
+                queries[q] = <const int32_t*>a.data + (start + min(i + q, n - 1)) * a.row_step
+            if j + PANEL <= m:
+                multiply_tile(TILE_VECTORS, &operands, n - i, m, out + i * m + j)
+            else:
+                multiply_tile(LEADING // LANES, &operands, n - i, m, out + i * m + j)
+            i += TILE_QUERIES
+        j += PANEL if j + PANEL <= m else LEADING
+
+
+cdef enum:
+    PROJECTED_TOGETHER = 24  # a multiple of every TILE_QUERIES but NEON's, and of the routing's width
+
+
+# Points on their way through the projection.
+cdef struct Projector:
+    float* inputs
+    float* outputs
+    double[PROJECTED_TOGETHER] spans
+    Py_ssize_t n
+
+
+cdef void carve_projector(Projector* projector, uintptr_t* cursor, Py_ssize_t padded, Py_ssize_t m) noexcept nogil:
+    projector.inputs = <float*>carve(cursor, 4 * PROJECTED_TOGETHER * padded if m else 0)
+    projector.outputs = <float*>carve(cursor, 4 * PROJECTED_TOGETHER * m)
+    projector.n = 0
+
+
+cdef inline void feed(Projector* projector, const Layout* layout, const double* point) noexcept nogil:
+    """Each point goes in at its own scale, so that float32's range is never a limit."""
+    cdef Py_ssize_t padded = layout.space.padded
+    cdef double span = span_around(point, layout.projection.origin, padded)
+    encode_floats(point, layout.projection.origin, padded, span, projector.inputs + projector.n * padded)
+    projector.spans[projector.n] = span
+    projector.n += 1
+
+
+cdef void project(Projector* projector, const Layout* layout, Py_ssize_t m, double* out) noexcept nogil:
+    """Write the first m components of the points fed, and empty the projector."""
+    cdef Py_ssize_t i, j, d = layout.space.d
+    multiply(
+        Matrix(projector.inputs, projector.n, d, layout.space.padded, 1), 0, projector.n,
+        Matrix(layout.projection.basis, d, m, layout.projection.m, 1), projector.outputs,
+    )
+    for i in range(projector.n):
+        for j in range(i * m, (i + 1) * m, 8):
+            vd_store(out + j, vd_mul(vd_load_floats(projector.outputs + j), vd_set(projector.spans[i])))
+    projector.n = 0
+
+
+cdef struct Product:
+    Matrix a, b
+    float* out
+
+
+cdef void multiply_block(void* context, Py_ssize_t item, int _thread) noexcept nogil:
+    cdef Product* job = <Product*>context
+    cdef Py_ssize_t start = item * PROJECTED_TOGETHER
+    multiply(job.a, start, min(PROJECTED_TOGETHER, job.a.rows - start), job.b, job.out + start * job.b.columns)
+
+
+def matmul(const float[:, :] a, const float[:, ::1] b, n_jobs):
+    """a @ b, for a b with a multiple of 16 columns. Unlike BLAS, it obeys n_jobs and wakes no other pool."""
+    cdef cnp.ndarray out = np.empty((a.shape[0], b.shape[1]), np.float32)
+    cdef Product job = Product(
+        Matrix(&a[0, 0], a.shape[0], a.shape[1], a.strides[0] // 4, a.strides[1] // 4),
+        Matrix(&b[0, 0], b.shape[0], b.shape[1], b.shape[1], 1),
+        <float*>cnp.PyArray_DATA(out),
+    )
+    if a.shape[1] != b.shape[0] or b.shape[1] % LEADING:
+        raise ValueError("the shapes don't suit the tile")
+    run(multiply_block, &job, ceil_div(job.a.rows, PROJECTED_TOGETHER), threads_for(n_jobs, out.size * a.shape[1] / 30))
+    return out
+
+
+cdef inline double dot(const double* a, const double* b, Py_ssize_t padded) noexcept nogil:
+    cdef vd even = vd_set(0), odd = vd_set(0)
+    cdef Py_ssize_t j
+    for j in range(0, padded, 8):
+        even, odd = odd, vd_add(even, vd_mul(vd_load(a + j), vd_load(b + j)))
+    return vd_sum(vd_add(even, odd))
+
+
+def orthonormal(columns):
+    """Gram-Schmidt on the columns, in order, as float32. A column that adds nothing new becomes 0."""
+    cdef Py_ssize_t d = columns.shape[0], m = columns.shape[1], padded = round_up(d, 8), i, k, j
+    cdef double[:, ::1] vectors = np.zeros((m, padded))
+    cdef double before, share
+    vectors.base[:, :d] = columns.T
+    with nogil:
+        for i in range(m):
+            before = dot(&vectors[i, 0], &vectors[i, 0], padded)
+            for k in range(i):
+                share = dot(&vectors[i, 0], &vectors[k, 0], padded)
+                for j in range(padded):
+                    vectors[i, j] -= share * vectors[k, j]
+            share = dot(&vectors[i, 0], &vectors[i, 0], padded)
+            share = 1 / sqrt(share) if share > 1e-20 * before else 0
+            for j in range(padded):
+                vectors[i, j] *= share
+    return np.ascontiguousarray(vectors.base[:, :d].T, np.float32)
+
+
+def projected(Segment segment, basis, n_jobs):
+    """The segment with a projection onto the columns of `basis`. It takes effect in `packed`."""
+    cdef Segment result = segment.clone()
+    cdef Projection* projection = &result.layout.projection
+    cdef Py_ssize_t d = segment.layout.space.d
+    basis = np.array(basis, np.float32, order="C")
+    # |B|^2 is at most the largest absolute row sum of B'B (Gershgorin), and float32 moves each entry of
+    # that by under d 2^-24 of the largest.
+    gram = np.abs(matmul(basis.T, basis, n_jobs), dtype=np.float64)
+    norm = sqrt(gram.sum(axis=1).max() + gram.max() * len(gram) * d * 1.1 * 2.0**-24)
+    projection.m, projection.basis = basis.shape[1], <float*>result.hold(basis)
+    projection.noise = (d + 4) * 1.1 * 2.0**-24 * norm * sqrt(projection.m)
+    projection.gain = norm + projection.noise
+    projection.origin = <double*>result.hold(centre_of(segment))
+    return result
+
+
+cdef void find_centre(const double* points, Py_ssize_t n, Py_ssize_t padded, double* centre) noexcept nogil:
+    """The mean of medians of three of n points: nearly as steady as the mean, but deaf to outliers."""
+    cdef Py_ssize_t i, j, triples = ceil_div(n, 3)
+    cdef vd a, b, c, total
+    for j in range(0, padded, 8):
+        total = vd_set(0)
+        for i in range(triples):
+            a = vd_load(points + i * padded + j)
+            b = vd_load(points + min(i + triples, n - 1) * padded + j)
+            c = vd_load(points + min(i + 2 * triples, n - 1) * padded + j)
+            total = vd_add(total, vd_max(vd_min(a, b), vd_min(vd_max(a, b), c)))
+        vd_store(centre + j, vd_mul(total, vd_set(1.0 / triples)))
+
+
+def centre_of(Segment segment):
+    """A point in the middle of the members, padded to whole vectors."""
+    cdef const double[:, ::1] points = segment.sample(96).points().base
+    cdef double[::1] centre = np.empty(points.shape[1])
+    find_centre(&points[0, 0], points.shape[0], points.shape[1], &centre[0])
+    return centre.base

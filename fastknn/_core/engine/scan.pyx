@@ -1,0 +1,134 @@
+# The float64 searches: a tree's nearest leaves, or every row. Both sum in the contract's order, so for
+# all metrics but Minkowski and haversine the keys that they offer are exact.
+
+cdef enum:
+    BLOCK_VECTORS = 4
+    BLOCK = 8 * BLOCK_VECTORS  # points whose keys are summed side by side
+    SCAN_ROWS = 256  # a scan reads this many narrow rows at a time ...
+    NARROW = 16  # ... of at most this many columns
+
+
+cdef inline void offer_norms(Pool* pool, const Space* space, vd norms, vd rows, unsigned mask) noexcept nogil:
+    if space.family == MINKOWSKI:
+        offer_lanes(pool, vd_mul(norms, vd_set(space.low)), vd_mul(norms, vd_set(space.high)), rows, mask)
+    else:
+        offer_lanes(pool, norms, norms, rows, mask)
+
+
+cdef inline void scan_columns(
+    Norm norm, Pool* pool, const Space* space, const double* columns, Py_ssize_t stride, Py_ssize_t n
+) noexcept nogil:
+    """Offer n points that are stored column by column, with their row numbers last. Reads whole blocks."""
+    cdef const double* point = pool.point
+    cdef Py_ssize_t j, column, start, d = space.d
+    cdef vd[BLOCK_VECTORS] totals, parts
+    cdef int v
+    while n > 0:
+        for v in range(BLOCK_VECTORS):
+            totals[v] = vd_set(0)
+        for j in range(min(d, 8)):
+            for v in range(BLOCK_VECTORS):
+                parts[v] = term(norm, vd_sub(vd_load(columns + j * stride + 8 * v), vd_set(point[j])))
+            for column in range(j + 8, d, 8):
+                for v in range(BLOCK_VECTORS):
+                    parts[v] = combine(norm, parts[v], term(
+                        norm, vd_sub(vd_load(columns + column * stride + 8 * v), vd_set(point[column]))
+                    ))
+            for v in range(BLOCK_VECTORS):
+                totals[v] = combine(norm, totals[v], parts[v])
+        start = pool.count
+        for v in range(BLOCK_VECTORS):
+            offer_norms(pool, space, totals[v], vd_load(columns + d * stride + 8 * v), first_lanes(n - 8 * v))
+        offered(pool, start)
+        columns += BLOCK
+        n -= BLOCK
+
+
+# A node on the way down: its children, and the least key in each that is still to visit.
+cdef struct Level:
+    double[8] keys
+    const int32_t* children
+
+
+cdef inline Py_ssize_t walk(Norm norm, Pool* pool, const Layout* layout, Level* levels) noexcept nogil:
+    """Search a tree depth first, nearest box first. Returns the points scanned."""
+    cdef const Tree* tree = &layout.tree
+    cdef Level* level = levels - 1
+    cdef Py_ssize_t scanned = 0, start, n
+    cdef int32_t child = 0
+    cdef double least, low = layout.space.low
+    cdef unsigned lane
+    cdef vd keys
+    while True:
+        if child >= 0:
+            level += 1
+            level.children = tree.children + 8 * child
+            keys = vd_mul(box_norms(norm, tree, child, pool.point), vd_set(low))
+        else:
+            start, n = tree.starts[~child], tree.starts[~child + 1] - tree.starts[~child]
+            scan_columns(norm, pool, &layout.space, tree.columns + start, tree.stride, n)
+            scanned += n
+            keys = vd_load(level.keys)
+        while not vd_le(keys, vd_set(pool.reach)):
+            if level == levels:
+                return scanned
+            level -= 1
+            keys = vd_load(level.keys)
+        least = vd_least(keys)
+        lane = first_bit(vd_le(keys, vd_set(least)))
+        child = level.children[lane]
+        vd_store(level.keys, vd_add(keys, vd_load(&VISITED[7 - lane])))
+
+
+# A window of 8 that puts infinity in one lane. Adding it spares the next load a wait on a narrow store.
+cdef double[15] VISITED = [0, 0, 0, 0, 0, 0, 0, INFINITY, 0, 0, 0, 0, 0, 0, 0]
+
+
+cdef Py_ssize_t search_tree(Pool* pool, const Layout* layout, Level* levels) noexcept nogil:
+    if layout.space.norm == SQUARES:
+        return walk(SQUARES, pool, layout, levels)
+    if layout.space.norm == ABSOLUTES:
+        return walk(ABSOLUTES, pool, layout, levels)
+    return walk(LARGEST, pool, layout, levels)
+
+
+cdef inline Py_ssize_t scan_room(const Space* space) noexcept nogil:
+    return (space.d + 1) * SCAN_ROWS if space.d <= NARROW else space.padded
+
+
+cdef inline void scan(
+    Norm norm, Pool** pools, Py_ssize_t n_pools, const Layout* layout, Py_ssize_t start, Py_ssize_t stop, double* room
+) noexcept nogil:
+    cdef const Space* space = &layout.space
+    cdef Py_ssize_t first, i, q, n
+    cdef double value
+    first = start
+    while first < stop:
+        n = min(SCAN_ROWS, stop - first)
+        if (first - start) % (16 * SCAN_ROWS) == 15 * SCAN_ROWS and stopped():
+            return
+        if space.d <= NARROW:
+            read_columns(layout, first, n, room, SCAN_ROWS, pools[0].bench.values)
+            for q in range(n_pools):
+                scan_columns(norm, pools[q], space, room, SCAN_ROWS, n)
+        else:
+            for i in range(first, first + n):
+                read_point(layout, member(layout, i), room)
+                for q in range(n_pools):
+                    value = norm_between(norm, room, pools[q].point, space.padded, 1)
+                    if value * space.low <= pools[q].reach:
+                        offer(pools[q], value * space.low, value * space.high, member(layout, i))
+                        offered(pools[q], pools[q].count - 1)
+        first += SCAN_ROWS
+
+
+cdef void search_rows(
+    Pool** pools, Py_ssize_t n_pools, const Layout* layout, Py_ssize_t start, Py_ssize_t stop, double* room
+) noexcept nogil:
+    """Offer the members from start to stop to every pool, reading each once."""
+    if layout.space.norm == SQUARES:
+        scan(SQUARES, pools, n_pools, layout, start, stop, room)
+    elif layout.space.norm == ABSOLUTES:
+        scan(ABSOLUTES, pools, n_pools, layout, start, stop, room)
+    else:
+        scan(LARGEST, pools, n_pools, layout, start, stop, room)

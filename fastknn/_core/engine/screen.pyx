@@ -1,0 +1,322 @@
+# The screen: a batch of queries goes down the partition together, and each cell meets the queries whose
+# reach touches its box, a tile at a time. Rows that pass are offered with bounds (bounds.pyx).
+
+cdef enum:
+    QUEUE = 16  # rows whose whole codes are on their way from memory; a power of 2
+
+
+cdef struct Hit:
+    Probe* probe
+    uint64_t mask
+    int32_t[PANEL] sums  # or, as float32, the tile's values
+
+
+cdef struct Waiting:
+    Probe* probe
+    Py_ssize_t slot
+
+
+cdef struct Screen:
+    const Layout* layout
+    Py_ssize_t piece, pieces  # search only every pieces-th cell, from this one
+    Py_ssize_t passed, screened  # pairs that passed a tile with a finite reach; pairs in all
+    Py_ssize_t queued, served
+    Waiting[QUEUE] queue
+    Hit[TILE_QUERIES] hits
+    Probe nobody  # fills a tile that is short of queries
+    Probe* probes
+    Probe** lists  # a batch for each level of the tree
+    double* norms  # 8 for each entry of `lists`
+    Py_ssize_t batch
+    double* points  # projected queries
+    Projector projector
+    int32_t* panel  # of float32
+    double* point
+    float* floats
+
+
+cdef void serve(Screen* screen, Py_ssize_t may_wait) noexcept nogil:
+    cdef Waiting waiting
+    cdef Py_ssize_t start
+    while screen.queued - screen.served > may_wait:
+        waiting = screen.queue[screen.served & (QUEUE - 1)]
+        screen.served += 1
+        start = waiting.probe.pool.count
+        take_record(waiting.probe, screen.layout, waiting.slot)
+        offered(waiting.probe.pool, start)
+
+
+cdef inline void aim(Probe* probe, const Layout* layout, const Cell* cell, bint floats) noexcept nogil:
+    if probe.reach != probe.pool.reach:
+        follow_reach(probe, layout)
+    if floats:
+        aim_floats(probe, layout, cell)
+    elif layout.space.norm == SQUARES:
+        aim_squares(probe, cell)
+    else:
+        aim_grid(probe, layout, cell)
+
+
+cdef void take_hits(Screen* screen, const Cell* cell, Py_ssize_t row, const float* steps, int n) noexcept nogil:
+    """Deal with the rows, from `row` of the cell on, that passed a tile. `steps` is NULL for float32."""
+    cdef const Layout* layout = screen.layout
+    cdef const Projection* projection = &layout.projection
+    cdef Py_ssize_t slot = cell.first + row, start
+    cdef uint64_t mask, present = ~0ULL >> (64 - min(cell.n - row, PANEL))
+    cdef const Hit* hit
+    cdef Probe* probe
+    cdef float value
+    cdef int lane, i
+    for i in range(n):
+        hit = &screen.hits[i]
+        probe, mask = hit.probe, hit.mask & present
+        start = probe.pool.count
+        while mask:
+            lane = first_bit(mask)
+            if projection.m:
+                prefetch_bytes(projection.records + (slot + lane) * projection.record_size, projection.record_size)
+                serve(screen, QUEUE - 1)
+                screen.queue[screen.queued & (QUEUE - 1)] = Waiting(probe, slot + lane)
+                screen.queued += 1
+            elif steps != NULL and layout.space.norm == SQUARES:
+                lane &= ~7
+                take_squares(probe, cell, steps + lane, &hit.sums[lane], layout.slots + slot + lane, mask >> lane & 255)
+                mask &= ~(255ULL << lane)
+                continue
+            else:
+                memcpy(&value, &hit.sums[lane], 4)
+                take_value(probe, layout, cell, steps == NULL, value, layout.slots[slot + lane])
+            mask &= mask - 1
+        if not projection.m:
+            screen.passed += probe.pool.count - start if probe.reach < DBL_MAX else 0
+            offered(probe.pool, start)
+        if probe.reach != probe.pool.reach:
+            aim(probe, layout, cell, steps == NULL)
+
+
+cdef inline void sweep(
+    Operation op, int queries, Screen* screen, const Cell* cell, const int32_t* panel, Py_ssize_t row,
+    Py_ssize_t stop, Probe** group,
+) noexcept nogil:
+    """Run the tile over the panels that hold a cell's rows from `row` to `stop`."""
+    cdef bint floats = op >= FLOAT_DOT
+    cdef const int32_t* words[TILE_QUERIES]
+    cdef Operands operands = Operands(
+        panel, PANEL, &words[0], 1, screen.layout.cell_d if floats else code_words(screen.layout),
+        screened_power(&screen.layout.space), group[0].factor,
+    )
+    cdef const float* steps
+    cdef vi[TILE] sums
+    cdef vf[TILE_VECTORS] values
+    cdef vf least, limit
+    cdef uint64_t mask
+    cdef int q, v, n
+    for q in range(queries):
+        words[q] = group[q].words
+    while row < stop:
+        for q in range(queries):
+            for v in range(TILE_VECTORS):
+                sums[q * TILE_VECTORS + v] = vi_set(group[q].start)
+        tile(op, TILE_VECTORS, queries, &operands, sums)
+        steps, n = <const float*>operands.panel + operands.words * PANEL, 0
+        for q in range(queries):
+            for v in range(TILE_VECTORS):
+                values[v] = tile_value(op, sums[q * TILE_VECTORS + v], steps + v * LANES, group[q].factor)
+                least = values[v] if v == 0 else vf_min(least, values[v])
+            limit = vf_set(group[q].limit)
+            if vf_le(least, limit):
+                mask = 0
+                for v in range(TILE_VECTORS):
+                    mask |= <uint64_t>vf_le(values[v], limit) << v * LANES
+                    vi_store(&screen.hits[n].sums[v * LANES], sums[q * TILE_VECTORS + v] if op == BYTE_DOT else as_bits(values[v]))
+                screen.hits[n].probe, screen.hits[n].mask = group[q], mask
+                n += 1
+        if n:
+            take_hits(screen, cell, row, NULL if floats else <float*>steps, n)
+        operands.panel += (operands.words + 2) * PANEL
+        row += PANEL
+
+
+cdef inline vf tile_value(Operation op, vi total, const float* steps, float factor) noexcept nogil:
+    cdef vf x
+    if op >= FLOAT_DOT:
+        return as_floats(total)
+    if op == BYTE_GAP:
+        return to_floats(bytes_greatest(total))
+    x = to_floats(total)
+    if op == BYTE_DOT:
+        x = vf_mul(x, as_floats(vi_load(steps)))
+    return vf_mul_add(x, vf_set(factor), as_floats(vi_load(steps + PANEL)))
+
+
+cdef inline void sweep_group(
+    Operation op, Screen* screen, const Cell* cell, const int32_t* panel, Py_ssize_t row, Py_ssize_t stop,
+    Probe** probes, Py_ssize_t n,
+) noexcept nogil:
+    """Sweep with the smallest tile that holds n <= TILE_QUERIES queries."""
+    cdef Probe* group[TILE_QUERIES]
+    cdef int q
+    screen.nobody.words = probes[0].words
+    for q in range(TILE_QUERIES):
+        group[q] = probes[q] if q < n else &screen.nobody
+    if n == 1:
+        sweep(op, 1, screen, cell, panel, row, stop, group)
+    elif op == BYTE_DOT and n <= TILE_QUERIES // 2:
+        sweep(op, TILE_QUERIES // 2, screen, cell, panel, row, stop, group)
+    else:
+        sweep(op, TILE_QUERIES, screen, cell, panel, row, stop, group)
+
+
+cdef void visit_with_floats(Screen* screen, const Cell* cell, Probe** probes, Py_ssize_t n) noexcept nogil:
+    """Screen in float32, on panels that are made as they are needed, and so take no lasting memory."""
+    cdef const Layout* layout = screen.layout
+    cdef Py_ssize_t i, row, count
+    for i in range(n):
+        encode_for_floats(probes[i], layout, cell)
+        aim(probes[i], layout, cell, True)
+    row = 0
+    while row < cell.n:
+        if stopped():
+            return
+        for i in range(PANEL):
+            if row + i < cell.n:
+                read_point(layout, layout.slots[cell.first + row + i], screen.point)
+                encode_floats(screen.point, cell.origin, layout.space.padded, cell.unit, screen.floats)
+            put_in_panel(screen.floats, layout.cell_d, screen.panel + i)
+        i = 0
+        while i < n:
+            count = 1 if layout.space.family == MINKOWSKI else min(n - i, TILE_QUERIES)
+            if layout.space.family == MINKOWSKI:
+                sweep(FLOAT_POWERS, 1, screen, cell, screen.panel, row, row + 1, probes + i)
+            elif layout.space.norm == SQUARES:
+                sweep_group(FLOAT_SQUARES, screen, cell, screen.panel, row, row + 1, probes + i, count)
+            elif layout.space.norm == ABSOLUTES:
+                sweep_group(FLOAT_ABSOLUTES, screen, cell, screen.panel, row, row + 1, probes + i, count)
+            else:
+                sweep_group(FLOAT_LARGEST, screen, cell, screen.panel, row, row + 1, probes + i, count)
+            i += count
+        row += PANEL
+
+
+cdef void prepare_group(const Layout* layout, const Cell* cell, Probe** probes, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t q, padded = (layout.cell_d + 7) & ~7
+    cdef Probe* probe
+    for q in range(n):
+        probe = probes[q]
+        if probe.origin != cell.origin:
+            probe.origin, probe.words = cell.origin, <int32_t*>probe.codes
+            if layout.space.norm == SQUARES:
+                probe.code = encode_scaled(probe.point, cell.origin, padded, 127, 0, probe.codes)
+            else:
+                probe.code = encode_on_grid(layout.space.norm, probe.point, cell.origin, padded, cell.unit, probe.codes)
+    for q in range(n):
+        aim(probes[q], layout, cell, False)
+
+
+cdef void visit(Screen* screen, const Cell* cell, Probe** probes, Py_ssize_t n) noexcept nogil:
+    """Screen one cell in bytes; but once they let through a third of its rows, in float32."""
+    cdef const Layout* layout = screen.layout
+    cdef Py_ssize_t count
+    screen.screened += n * cell.n
+    screen.passed = 0
+    while n > 0 and not layout.floats_only and (3 * screen.passed < TILE_QUERIES * cell.n or n < TILE_QUERIES):
+        count, screen.passed = min(n, TILE_QUERIES), 0
+        prepare_group(layout, cell, probes, count)
+        if layout.space.norm == SQUARES:
+            sweep_group(BYTE_DOT, screen, cell, cell.panels, 0, cell.n, probes, count)
+        elif layout.space.norm == ABSOLUTES:
+            sweep_group(BYTE_MIN, screen, cell, cell.panels, 0, cell.n, probes, count)
+        else:
+            sweep_group(BYTE_GAP, screen, cell, cell.panels, 0, cell.n, probes, count)
+        probes += count
+        n -= count
+    if n > 0:
+        visit_with_floats(screen, cell, probes, n)
+
+
+cdef void visit_leaf(Screen* screen, Py_ssize_t leaf, Probe** probes, Py_ssize_t n) noexcept nogil:
+    cdef const Layout* layout = screen.layout
+    cdef Py_ssize_t cell
+    for cell in range(layout.tree.starts[leaf], layout.tree.starts[leaf + 1]):
+        if (screen.pieces == 1 or cell % screen.pieces == screen.piece) and not (n > 8 and stopped()):
+            visit(screen, layout.cells + cell, probes, n)
+    serve(screen, 0)
+
+
+cdef void descend(Screen* screen, Py_ssize_t node, Probe** probes, Py_ssize_t n, Py_ssize_t depth) noexcept nogil:
+    """Take the queries through a node's children, in the order that suits most of them."""
+    cdef const Layout* layout = screen.layout
+    cdef const Tree* tree = &layout.tree
+    cdef Probe** chosen = screen.lists + (depth + 1) * screen.batch
+    cdef double* norms = screen.norms + 8 * depth * screen.batch
+    cdef double[8] totals
+    cdef vd total = vd_set(0), x
+    cdef Py_ssize_t i, count
+    cdef unsigned wanted = 0
+    cdef int32_t child
+    cdef int lane
+    for i in range(n):
+        if layout.space.norm == SQUARES:
+            x = box_norms(SQUARES, tree, node, probes[i].point)
+        else:
+            x = box_norms(layout.space.norm, tree, node, probes[i].point)
+        vd_store(norms + 8 * i, x)
+        total = vd_add(total, x)
+        wanted |= vd_le(x, vd_set(probes[i].box_limit))
+    vd_store(totals, total)
+    while wanted:
+        lane = first_bit(wanted)
+        for i in range(lane + 1, 8):
+            lane = i if (wanted >> i & 1) & (totals[i] < totals[lane]) else lane
+        wanted &= ~(1 << lane)
+        child, count = tree.children[8 * node + lane], 0
+        for i in range(n):
+            if probes[i].reach != probes[i].pool.reach:
+                follow_reach(probes[i], layout)
+            chosen[count] = probes[i]
+            count += (norms[8 * i + lane] <= probes[i].box_limit) & (probes[i].home != ~child)
+        if count and child > 0:
+            descend(screen, child, chosen, count, depth + 1)
+        elif count:
+            visit_leaf(screen, ~child, chosen, count)
+
+
+cdef void start_probes(Screen* screen, Pool** pools, Py_ssize_t n) noexcept nogil:
+    cdef const Layout* layout = screen.layout
+    cdef const Projection* projection = &layout.projection
+    cdef Py_ssize_t i, padded = layout.space.padded
+    cdef Probe* probe
+    for i in range(n):
+        probe = screen.lists[i] = screen.probes + i
+        probe.pool, probe.point, probe.origin, probe.home = pools[i], pools[i].point, NULL, 0
+        if projection.m:
+            memset(probe.whole_codes + padded, 0, 4 * LANES)
+            probe.whole = encode_scaled(probe.point, projection.origin, padded, 127, 0, probe.whole_codes)
+            probe.noise = 2 * projection.noise * probe.whole.step * sqrt(probe.whole.true_size) + LEAST_SPAN
+            feed(&screen.projector, layout, probe.point)
+            probe.point = screen.points + i * projection.m
+            if screen.projector.n == PROJECTED_TOGETHER or i == n - 1:
+                project(&screen.projector, layout, projection.m, screen.points + (i + 1 - screen.projector.n) * projection.m)
+        follow_reach(probe, layout)
+
+
+cdef void search_cells(Screen* screen, Pool** pools, Py_ssize_t n) noexcept nogil:
+    cdef const Layout* layout = screen.layout
+    cdef Probe** probes = screen.lists
+    cdef Py_ssize_t i, first = 0
+    start_probes(screen, pools, n)
+    if not layout.tree.n_nodes:
+        for i in range(screen.piece * layout.n_cells // screen.pieces, (screen.piece + 1) * layout.n_cells // screen.pieces):
+            if n > 8 and stopped():
+                break
+            visit(screen, layout.cells + i, probes, n)
+        serve(screen, 0)
+        return
+    # Home leaves first: they give each query a tight reach. Neighbouring queries mostly share one.
+    for i in range(n):
+        route(&layout.tree, probes[i].point, 0, 1, &probes[i].home)
+    for i in range(1, n + 1):
+        if i == n or probes[i].home != probes[first].home:
+            visit_leaf(screen, probes[first].home, probes + first, i - first)
+            first = i
+    descend(screen, 0, probes, n, 0)

@@ -1,0 +1,232 @@
+# The entry points: a Searcher answers queries from a fixed list of segments, and shares out the work.
+
+cdef enum:
+    LARGEST_BATCH = 480  # queries that share one pass over the cells: enough to hide the memory traffic
+    BATCH_BYTES = 1 << 23  # the most pool memory in a batch
+    ORDERED_TOGETHER = 1 << 19  # queries put in order of home leaf at a time
+
+
+cdef double cycles_per_query(const Layout* layout, Py_ssize_t k) noexcept nogil:
+    """A rough cost, only to decide on threads: results never depend on it."""
+    cdef double n = layout.n_members
+    if layout.floats_only:
+        return n * layout.cell_d
+    if layout.n_cells:
+        return n * (layout.cell_d + 8) / (128 if layout.tree.n_nodes else 32)
+    if layout.tree.n_nodes:
+        return layout.space.d * (300 + 20 * min(n, k))
+    return n * (layout.space.d + 4) / 2
+
+
+cdef class Searcher:
+    cdef readonly tuple segments
+    cdef readonly Py_ssize_t n_rows
+    cdef public double asked  # the sum of `weight` over the calls so far
+    cdef public double review_at  # when `asked` passes this, the segments deserve more structure
+    cdef list owner
+    cdef Layout* layouts
+    cdef Py_ssize_t n_layouts
+    cdef Py_ssize_t[2] counts
+
+    def __init__(self, segments):
+        cdef Segment segment
+        self.segments, self.owner = tuple(segments), []
+        self.layouts = <Layout*>allocate(self.owner, len(self.segments) * sizeof(Layout))
+        for segment in self.segments:
+            self.layouts[self.n_layouts] = segment.layout
+            self.n_layouts += 1
+            self.n_rows += segment.layout.rows.n
+
+    @property
+    def work(self):
+        """So far: (pairs that leaves and tiles have looked at, exact distances taken row by row)."""
+        return self.counts[0], self.counts[1]
+
+    cdef int answer(self, Request* request, object n_jobs, object progress) except -1:
+        """Answer request.queries.rows, a run of queries at a time."""
+        cdef const Layout* main = self.layouts
+        cdef Rows rows = request.queries.rows
+        cdef Py_ssize_t i, n = rows.n, k = 0 if request.radii != NULL else request.k
+        cdef double cycles = 0, shared = 0
+        cdef int threads, faults
+        cdef Desk sketch
+        cdef list owner = None
+        cdef void* block = NULL
+        request.layouts, request.n_layouts = self.layouts, self.n_layouts
+        for i in range(self.n_layouts):
+            cycles += cycles_per_query(self.layouts + i, k)
+            if self.layouts[i].n_cells or not self.layouts[i].tree.n_nodes:
+                shared += cycles_per_query(self.layouts + i, k)
+        threads = threads_for(n_jobs, n * (cycles + 100 * k))
+        request.batch = 1
+        if shared:
+            request.batch = min(n, LARGEST_BATCH, max(1, BATCH_BYTES // (100 * k + 14 * rows.d + 1)))
+        # Few queries share the rows instead, if each thread's share is worth its own k neighbours.
+        by_rows = threads > 1 and n <= request.batch and n < 16 * threads and shared > threads * (20000.0 + 300 * k)
+        if not by_rows:
+            threads = min(threads, n)
+            request.batch = min(request.batch, round_up(ceil_div(n, threads), TILE_QUERIES))
+        request.desks.size = round_up(furnish(request, &sketch, NULL), 2 * LINE)
+        if threads * request.desks.size > 1 << 22:
+            owner = []
+            request.desks.base = <char*>allocate(owner, threads * request.desks.size)
+        else:
+            block = malloc(threads * request.desks.size + LINE)
+            if block == NULL:
+                raise MemoryError
+            request.desks.base = <char*>round_up(<Py_ssize_t>block, LINE)
+        for i in range(threads):
+            (<Desk*>scratch_of(&request.desks, i)).ready = False
+        try:
+            if by_rows:
+                request.start, request.stop, request.items = 0, n, threads * <Py_ssize_t>(1 + n * shared / threads / 1e8)
+                run(answer_from_rows, request, request.items, threads, progress)
+                with nogil:
+                    deliver_merged(request, threads)
+            elif n == 1:
+                request.start, request.stop, request.items = 0, 1, 1
+                run(answer_queries, request, 1, 1, progress)
+            else:
+                self.share_queries(request, main, threads, progress)
+        finally:
+            faults = clear_desks(request, threads, self.counts)
+            free(block)
+        if faults & OUT_OF_MEMORY:
+            raise MemoryError("not enough memory for the neighbours found")
+        if faults:
+            raise RuntimeError("the queries, or rows indexed with copy=False, were changed while in use")
+        return 0
+
+    cdef int share_queries(self, Request* request, const Layout* main, int threads, object progress) except -1:
+        cdef Py_ssize_t first, n, i, total = request.queries.rows.n
+        cdef Py_ssize_t each = request.batch if request.batch > 1 else 256
+        cdef Layout part
+        cdef int32_t* order
+        cdef int shift = 0
+        cdef list owner
+        first = 0
+        while first < total:
+            n, owner = min(ORDERED_TOGETHER, total - first), []
+            request.start, request.stop, request.order = first, first + n, NULL
+            if main.tree.n_nodes and n >= 32:
+                part = request.queries
+                part.rows.data, part.n_members = part.rows.data + first * part.rows.row_step, n
+                part.tree, part.projection = main.tree, main.projection
+                while main.tree.n_leaves >> shift > 4 * n:
+                    shift += 1
+                order = order_by_leaf(owner, &part, shift, <int32_t*>allocate(owner, 16 * n + 8), threads)
+                for i in range(n if first else 0):
+                    order[i] += first
+                request.order = order - first
+            request.items = min(n, round_up(ceil_div(n, each), threads))
+            run(answer_queries, request, request.items, threads, within_share(progress, first, n, total))
+            first += ORDERED_TOGETHER
+        return 0
+
+    cdef int read_queries(self, Request* request, cnp.ndarray Q, object n_jobs) except -1:
+        cdef Rows rows = rows_of(Q)
+        memset(request, 0, sizeof(Request))
+        request.queries.space, request.queries.rows = self.layouts.space, rows
+        if rows.d != self.layouts.rows.d:
+            raise ValueError(f"Q has {rows.d} columns, but the index has {self.layouts.rows.d}")
+        if rows.n > 16 or not rows_within(&rows, 0, rows.n, self.layouts.space.limits):
+            check_range(rows, rows, Q, self.layouts.space, "Q", n_jobs)
+        return 0
+
+    def check(self, cnp.ndarray Q, n_jobs):
+        """Raise the error that a query with Q would."""
+        cdef Request request
+        self.read_queries(&request, Q, n_jobs)
+
+    cpdef tuple query(self, cnp.ndarray Q, Py_ssize_t k, n_jobs, progress):
+        cdef Request request
+        self.read_queries(&request, Q, n_jobs)
+        found = empty_answer(&request, request.queries.rows.n, k)
+        if request.queries.rows.n:
+            self.answer(&request, n_jobs, progress)
+        return found
+
+    def query_if_plain(self, Q, k, n_jobs):
+        """The short cut for everyday arguments. None if they need a closer look, or a review is due."""
+        cdef Rows rows
+        if not (cnp.PyArray_CheckExact(Q) and type(k) is int and describe(<cnp.ndarray>Q, &rows)):
+            return None
+        if not 1 <= k <= self.n_rows or rows.n > MOST_ROWS or self.asked + weight(rows.n) > self.review_at:
+            return None
+        self.asked += weight(rows.n)
+        return self.query(<cnp.ndarray>Q, k, n_jobs, None)
+
+    def query_self(self, Py_ssize_t k, const int64_t[::1] groups, n_jobs, progress):
+        cdef Request request
+        cdef Py_ssize_t i
+        memset(&request, 0, sizeof(Request))
+        found = empty_answer(&request, self.n_rows, k)
+        request.own_rows = True
+        if groups is not None:
+            request.groups = &groups[0]
+        for i in range(self.n_layouts):
+            request.queries.space, request.queries.rows = self.layouts.space, self.layouts[i].rows
+            request.queries.first, request.order = self.layouts[i].first, NULL
+            n = request.queries.rows.n
+            self.answer(&request, n_jobs, within_share(progress, request.queries.first, n, self.n_rows))
+            request.distances += request.queries.rows.n * k
+            request.indices += request.queries.rows.n * k
+        return found
+
+    def query_radius(self, cnp.ndarray Q, const double[::1] radii, n_jobs, progress):
+        cdef Request request
+        cdef Py_ssize_t i, count, n = len(Q)
+        cdef int64_t[::1] offsets = np.zeros(n + 1, np.int64), indices
+        cdef cnp.ndarray blocks = np.zeros(n, np.uintp)
+        cdef double[::1] distances
+        self.read_queries(&request, Q, n_jobs)
+        request.k, request.radii = self.n_rows + 1, &radii[0]
+        request.blocks, request.indices = <double**>cnp.PyArray_DATA(blocks), &offsets[0] + 1
+        try:
+            if n:
+                self.answer(&request, n_jobs, progress)
+            np.cumsum(offsets.base, out=offsets.base)
+            distances, indices = np.empty(offsets[n]), np.empty(offsets[n], np.int64)
+            with nogil:
+                for i in range(n):
+                    count = offsets[i + 1] - offsets[i]
+                    if count:
+                        memcpy(&distances[offsets[i]], request.blocks[i], 8 * count)
+                        memcpy(&indices[offsets[i]], request.blocks[i] + count, 8 * count)
+                        free(request.blocks[i])
+                        request.blocks[i] = NULL
+        finally:
+            for i in range(n):
+                free(request.blocks[i])
+        return distances.base, indices.base, offsets.base
+
+
+cdef Py_ssize_t MOST_ROWS = 2**31 - 1  # slots and orders are int32
+
+
+cpdef double weight(Py_ssize_t n) noexcept:
+    """What a call with n queries adds to `asked`. A call reads the rows however few its queries."""
+    return n + 1
+
+
+cdef tuple empty_answer(Request* request, Py_ssize_t n, Py_ssize_t k):
+    cdef cnp.npy_intp[2] shape = [n, k]
+    cdef cnp.ndarray distances = cnp.PyArray_EMPTY(2, shape, cnp.NPY_FLOAT64, 0)
+    cdef cnp.ndarray indices = cnp.PyArray_EMPTY(2, shape, cnp.NPY_INT64, 0)
+    request.k = k
+    request.distances, request.indices = <double*>cnp.PyArray_DATA(distances), <int64_t*>cnp.PyArray_DATA(indices)
+    return distances, indices
+
+
+def within_share(progress, start, n, total):
+    """Report the progress of n of the queries as progress of them all."""
+    return progress and (lambda share: progress((start + share * n) / total))
+
+
+def first_of_pairs(double[:, ::1] distances, double[:, ::1] rows, Py_ssize_t k):
+    """Put the first k (distance, row) pairs of each line in order, in place."""
+    cdef double[::1] spare = np.empty(sort_spare(distances.shape[1]))
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(distances.shape[0]):
+            sort_pairs(&distances[i, 0], &rows[i, 0], distances.shape[1], k, &spare[0])

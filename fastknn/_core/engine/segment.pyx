@@ -1,0 +1,217 @@
+# A segment: a run of an index's rows, and whatever has been built to search them.
+# Building makes a new segment that shares the old one's memory, so a search never sees a change.
+
+cdef struct Fork:
+    double at  # points with point[column] < at go to child[0]
+    int32_t column, middle
+    int32_t[2] child  # a fork, or ~leaf
+
+
+cdef struct Tree:
+    Py_ssize_t d, n_nodes, n_leaves, depth  # no tree: n_nodes is 0
+    Fork* forks  # binary, to route a point to its home leaf
+    int32_t root  # a fork, or ~leaf
+    int32_t* children  # 8 for each node: a node, or ~leaf
+    double* boxes  # for each node and column, the children's 8 lows and 8 highs
+    int32_t* starts  # leaf i has the points, or the cells, from starts[i] to starts[i + 1]
+    double* columns  # the points, column by column, and then their row numbers
+    Py_ssize_t stride
+
+
+cdef struct Cell:
+    const double* origin
+    int32_t* panels  # each: the codes word by word, then PANEL float32 steps, then PANEL float32 bases
+    Py_ssize_t first, n  # its slots
+    double unit  # the largest step; a panel's steps and bases are in this unit
+    double error, size  # the largest Code.error, and the longest vector of codes
+    double radius  # size times the mean step
+
+
+cdef struct Projection:
+    Py_ssize_t m  # components; 0 if there is no projection
+    const float* basis  # d x m
+    const double* origin
+    double gain, noise  # see project.pyx
+    char* records  # for each slot, a Record and the codes of the whole row
+    Py_ssize_t record_size
+
+
+cdef struct Layout:
+    Space space
+    Rows rows
+    Py_ssize_t first  # the index's number for row 0
+    const double* lengths  # cosine: each row's length
+    const int32_t* zeros  # cosine: the zero vectors
+    const int32_t* members  # the rows to search: not zero vectors nor later copies. NULL: all rows
+    const int32_t* next_copy  # the next row equal to this one, or -1. NULL: copies are searched as rows
+    Py_ssize_t n_zeros, n_members
+    Projection projection
+    Tree tree
+    Cell* cells
+    int32_t* slots  # the row in each slot
+    Py_ssize_t n_cells, cell_d  # cell_d: columns of the cells' points
+    bint floats_only  # the cells have no byte codes
+
+
+cdef inline Py_ssize_t member(const Layout* layout, Py_ssize_t i) noexcept nogil:
+    return i if layout.members == NULL else layout.members[i]
+
+
+cdef inline bint read_values(const Layout* layout, Py_ssize_t row, double* out) noexcept nogil:
+    """A row as `distance` takes it: under cosine, at length 1. False for a zero vector under cosine."""
+    cdef double length
+    read_row(&layout.rows, row, out)
+    if layout.space.family != COSINE:
+        return True
+    length = layout.lengths[row] if layout.lengths != NULL else euclidean(out, NULL, layout.space.padded)
+    divide(out, layout.space.padded, length)
+    return length > 0
+
+
+cdef inline void read_point(const Layout* layout, Py_ssize_t row, double* out) noexcept nogil:
+    read_values(layout, row, out)
+    if layout.space.family == HAVERSINE:
+        to_sphere(out, out)
+
+
+cdef void read_columns(
+    const Layout* layout, Py_ssize_t start, Py_ssize_t n, double* columns, Py_ssize_t stride, double* point
+) noexcept nogil:
+    """The points of n members, column by column, and then their row numbers."""
+    cdef const Rows* rows = &layout.rows
+    cdef const char* first = rows.data + start * rows.row_step
+    cdef Py_ssize_t i, j, d = layout.space.d
+    if layout.members == NULL and layout.space.family != COSINE and layout.space.family != HAVERSINE:
+        for j in range(d):
+            widen(rows.kind, first + j * rows.column_step, rows.row_step, n, columns + j * stride)
+        for i in range(n):
+            columns[d * stride + i] = start + i
+        return
+    for i in range(n):
+        if i + 4 < n:
+            prefetch_row(rows, member(layout, start + i + 4))
+        read_point(layout, member(layout, start + i), point)
+        for j in range(d):
+            columns[j * stride + i] = point[j]
+        columns[d * stride + i] = member(layout, start + i)
+
+
+# A job over a segment's rows or members, a block at a time.
+cdef struct Pass:
+    const Layout* layout
+    Py_ssize_t n, block
+    Scratch scratch
+    void* out
+
+
+cdef Pass pass_over(
+    list owner, const Layout* layout, Py_ssize_t n, int threads, Py_ssize_t scratch, void* out
+) except *:
+    cdef Py_ssize_t block = round_up(max(1, 16384 // layout.space.padded), 24)
+    return Pass(layout, n, block, scratch_for(owner, threads, scratch), out)
+
+
+cdef void measure_lengths(void* context, Py_ssize_t item, int thread) noexcept nogil:
+    cdef Pass* job = <Pass*>context
+    cdef double* values = <double*>scratch_of(&job.scratch, thread)
+    cdef Py_ssize_t row
+    for row in range(item * job.block, min(job.n, (item + 1) * job.block)):
+        read_row(&job.layout.rows, row, values)
+        (<double*>job.out)[row] = euclidean(values, NULL, job.layout.space.padded)
+
+
+cdef int check_range(Rows source, Rows kept, cnp.ndarray array, Space space, str name, object n_jobs) except -1:
+    cdef Py_ssize_t row = take_rows(source, kept, space.limits, n_jobs)
+    if row < 0:
+        return 0
+    values = array[row].astype(np.float64)
+    column = next(j for j, x in enumerate(values) if not abs(x) <= space.limits[<bint>(j > 0)])
+    value, place = values[column], f"at row {row}, column {column}"
+    if not np.isfinite(value):
+        raise ValueError(f"{name} has {'NaN' if np.isnan(value) else 'infinity'} {place}: drop or fill it")
+    if space.family == HAVERSINE:
+        raise ValueError(
+            f"{name} has {value:g} {place}, but haversine takes (latitude, longitude) in radians, within "
+            "[-pi/2, pi/2] and [-2 pi, 2 pi]: convert degrees with numpy.radians"
+        )
+    raise ValueError(f"{name} has {value:g} {place}, outside the range of +-{LARGEST_VALUE:g}: rescale it")
+
+
+cdef class Segment:
+    cdef Layout layout
+    cdef list owner
+    cdef readonly cnp.ndarray rows
+
+    def __init__(self, cnp.ndarray X, str metric, double p, Py_ssize_t first, bint copy, n_jobs):
+        """Check X's values and, if asked, copy it. Nothing is built: the segment is searched by a scan."""
+        cdef Layout* layout = &self.layout
+        cdef Rows source = rows_of(X)
+        cdef Pass job
+        cdef int threads
+        self.owner = []
+        self.rows = np.empty((source.n, source.d), X.dtype) if copy else X.view()
+        self.rows.setflags(write=False)
+        layout.space, layout.rows = space_of(metric, p, source.d), rows_of(self.rows)
+        layout.first, layout.n_members = first, source.n
+        check_range(source, layout.rows, X, layout.space, "X", n_jobs)
+        if layout.space.family == COSINE:
+            lengths = np.empty(source.n)
+            threads = threads_for(n_jobs, source.n * (20 + 0.3 * source.d))
+            job = pass_over(self.owner, layout, source.n, threads, 8 * layout.space.padded, self.hold(lengths))
+            run(measure_lengths, &job, ceil_div(job.n, job.block), threads)
+            layout.lengths = <double*>job.out
+            if not lengths.all():
+                zeros = np.flatnonzero(lengths == 0).astype(np.int32)
+                layout.zeros, layout.n_zeros = <int32_t*>self.hold(zeros), len(zeros)
+                self.set_members(np.flatnonzero(lengths))
+
+    cdef void* hold(self, cnp.ndarray array) except NULL:
+        self.owner.append(array)
+        return cnp.PyArray_DATA(array)
+
+    cdef int set_members(self, rows) except -1:
+        self.layout.members, self.layout.n_members = <int32_t*>self.hold(rows.astype(np.int32)), len(rows)
+        return 0
+
+    cdef Segment clone(self):
+        cdef Segment twin = Segment.__new__(Segment)
+        twin.layout, twin.owner, twin.rows = self.layout, list(self.owner), self.rows
+        return twin
+
+    def sample(self, Py_ssize_t n):
+        """The same rows with at most n members, one from each equal run of the present members."""
+        cdef Segment part = self.clone()
+        cdef Py_ssize_t i, low, high, total = self.layout.n_members
+        cdef uint64_t seed = 0
+        cdef int32_t* rows
+        if n < total:
+            rows = <int32_t*>allocate(part.owner, 4 * n)
+            for i in range(n):
+                low, high, seed = i * total // n, (i + 1) * total // n, next_random(seed)
+                rows[i] = member(&self.layout, low + (((seed >> 32) * (high - low)) >> 32))
+            part.layout.members, part.layout.n_members = rows, n
+        return part
+
+    def points(self):
+        """The members' points as a new float64 array. Meant for a sample."""
+        cdef Py_ssize_t i, padded = self.layout.space.padded
+        cdef cnp.ndarray points = np.empty((self.layout.n_members, padded))
+        for i in range(self.layout.n_members):
+            read_point(&self.layout, member(&self.layout, i), <double*>cnp.PyArray_DATA(points) + i * padded)
+        return points[:, :self.layout.space.d]
+
+    @property
+    def first(self):
+        return self.layout.first
+
+    @property
+    def shape(self):
+        """(members, columns of a point)."""
+        return self.layout.n_members, self.layout.space.d
+
+    @property
+    def norm(self):
+        """The norm that compares points."""
+        if self.layout.space.family == MINKOWSKI:
+            return "powers"
+        return ("squares", "absolutes", "largest")[<int>self.layout.space.norm]

@@ -1,0 +1,116 @@
+# The register tile: a panel of rows, stored column by column in 32-bit words, against a few queries.
+# A word is four byte codes or one float32. Callers pass constants for the operation and the tile's
+# shape, so each call site compiles to its own unrolled loop with the sums in registers.
+
+cdef enum Operation:
+    BYTE_DOT  # sum of products
+    BYTE_MIN  # sum of minima: |a - b| = a + b - 2 min(a, b)
+    BYTE_GAP  # largest |a - b|, still spread over a lane's four bytes
+    FLOAT_DOT
+    FLOAT_SQUARES
+    FLOAT_ABSOLUTES
+    FLOAT_LARGEST
+    FLOAT_POWERS  # sum of (|a - b| / unit)^p
+
+cdef enum:
+    PANEL = LANES * TILE_VECTORS  # rows in a panel: 16 to 64
+    TILE = TILE_VECTORS * TILE_QUERIES
+
+
+cdef struct Operands:
+    const int32_t* panel
+    Py_ssize_t panel_step  # words from one column to the next
+    const int32_t** queries
+    Py_ssize_t query_step
+    Py_ssize_t words
+    float p, log_unit  # FLOAT_POWERS only; log_unit is log2(unit) + 127
+
+
+cdef inline vf bend(vf x, float c0, float c1, float c2) noexcept nogil:
+    """x + f (1 - f) (c0 + c1 f + c2 f^2), where f is the fraction of x >= 0."""
+    cdef vf f = vf_sub(x, to_floats(to_ints(x)))
+    cdef vf curve = vf_mul_add(vf_mul_add(vf_set(c2), f, vf_set(c1)), f, vf_set(c0))
+    return vf_mul_add(vf_mul(f, vf_sub(vf_set(1), f)), curve, x)
+
+
+cdef inline vf power(vf x, float p, float log_unit) noexcept nogil:
+    """(x / unit)^p, clamped to [2^-100, 2^100], for an x that is off by under 3e-4 of itself.
+
+    A float's bits, read as a number, are a piecewise linear log2; `bend` corrects each piece. The error
+    is under 1.2e-4 in the logarithm, 1e-5 in the exponential, and 5e-5 from rounding (all in log2).
+    """
+    cdef vf log = bend(vf_mul(to_floats(as_bits(x)), vf_set(2.0**-23)), 0.43873, -0.23906, 0.08213)
+    log = vf_mul_add(vf_sub(log, vf_set(log_unit)), vf_set(p), vf_set(127))
+    log = bend(vf_min(vf_max(log, vf_set(27)), vf_set(227)), -0.30697, -0.06559, -0.01356)
+    return as_floats(to_ints(vf_mul(log, vf_set(2.0**23))))
+
+
+cdef inline vi step(Operation op, vi total, vi rows, vi query, const Operands* operands) noexcept nogil:
+    cdef vf gap
+    if op == BYTE_DOT:
+        return bytes_dot(total, rows, query)
+    if op == BYTE_MIN:
+        return bytes_add(total, bytes_min(rows, query))
+    if op == BYTE_GAP:
+        return bytes_max(total, bytes_gap(rows, query))
+    if op == FLOAT_DOT:
+        return as_bits(vf_mul_add(as_floats(rows), as_floats(query), as_floats(total)))
+    gap = vf_sub(as_floats(rows), as_floats(query))
+    if op == FLOAT_SQUARES:
+        return as_bits(vf_mul_add(gap, gap, as_floats(total)))
+    if op == FLOAT_LARGEST:
+        return as_bits(vf_max(as_floats(total), vf_abs(gap)))
+    if op == FLOAT_ABSOLUTES:
+        return as_bits(vf_add(as_floats(total), vf_abs(gap)))
+    return as_bits(vf_add(as_floats(total), power(vf_abs(gap), operands.p, operands.log_unit)))
+
+
+cdef inline void tile(Operation op, int vectors, int queries, const Operands* operands, vi* sums) noexcept nogil:
+    """Accumulate every word into sums[query * vectors + vector]."""
+    cdef const int32_t* panel = operands.panel
+    cdef vi[TILE_VECTORS] rows
+    cdef vi word
+    cdef Py_ssize_t w = 0
+    cdef int32_t bits
+    cdef int q, v
+    while True:
+        for v in range(vectors):
+            rows[v] = vi_load(panel + v * LANES)
+        for q in range(queries):
+            memcpy(&bits, operands.queries[q] + w * operands.query_step, 4)
+            word = vi_set(bits)
+            for v in range(vectors):
+                sums[q * vectors + v] = step(op, sums[q * vectors + v], rows[v], word, operands)
+        panel += operands.panel_step
+        w += 1
+        if w == operands.words:
+            break
+
+
+cdef void spin(void* context, Py_ssize_t _item, int _thread) noexcept nogil:
+    cdef int32_t[PANEL] words
+    cdef const int32_t* queries[TILE_QUERIES]
+    cdef Operands operands = Operands(&words[0], 0, &queries[0], 0, (<Py_ssize_t*>context)[0], 0, 0)
+    cdef vi[TILE] sums
+    cdef volatile int32_t _sink
+    cdef int i
+    for i in range(PANEL):
+        _sink = i
+        words[i] = _sink
+    for i in range(TILE_QUERIES):
+        queries[i] = &words[i]
+    for i in range(TILE):
+        sums[i] = vi_set(i)
+    tile(BYTE_DOT, TILE_VECTORS, TILE_QUERIES, &operands, sums)
+    for i in range(TILE):
+        _sink = vi_sum(sums[i])
+
+
+def spin_dot_products(Py_ssize_t rounds, n_jobs):
+    """Run the byte tile on the same few words, on every thread, to time its peak. Returns the products."""
+    cdef int threads = thread_count(n_jobs)
+    cdef Py_ssize_t words = 256  # few enough that no sum overflows
+    cdef Py_ssize_t items = threads * ceil_div(rounds, words * 64)
+    words *= 64
+    run(spin, &words, items, threads)
+    return items * words * TILE * LANES * 4

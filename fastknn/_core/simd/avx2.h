@@ -1,0 +1,72 @@
+/* AVX2 with FMA. maddubs saturates at 16 bits, so row codes have 7: 2 * 127 * 127 < 2^15. */
+#include <immintrin.h>
+
+enum { LANES = 8, TILE_VECTORS = 2, TILE_QUERIES = 4, ROW_RANGE = 63, ROW_OFFSET = 64, PART_LANES = 4 };
+typedef __m256d part;
+typedef __m256 vf;
+typedef __m256i vi;
+
+OP int count_bits(unsigned m) { return _mm_popcnt_u32(m); }
+
+OP part part_set(double x) { return _mm256_set1_pd(x); }
+OP part part_load(const double *p) { return _mm256_loadu_pd(p); }
+OP part part_load_floats(const float *p) { return _mm256_cvtps_pd(_mm_loadu_ps(p)); }
+OP part part_load_ints(const int32_t *p) { return _mm256_cvtepi32_pd(_mm_loadu_si128((const __m128i *)p)); }
+OP void part_store(double *p, part a) { _mm256_storeu_pd(p, a); }
+OP void part_store_floats(float *p, part a) { _mm_storeu_ps(p, _mm256_cvtpd_ps(a)); }
+OP void part_store_bytes(uint8_t *p, part a) {
+    int32_t word = _mm_cvtsi128_si32(_mm_shuffle_epi8(_mm256_cvtpd_epi32(a), _mm_set1_epi32(0x0C080400)));
+    memcpy(p, &word, 4);
+}
+OP part part_add(part a, part b) { return _mm256_add_pd(a, b); }
+OP part part_sub(part a, part b) { return _mm256_sub_pd(a, b); }
+OP part part_mul(part a, part b) { return _mm256_mul_pd(a, b); }
+OP part part_div(part a, part b) { return _mm256_div_pd(a, b); }
+OP part part_min(part a, part b) { return _mm256_min_pd(a, b); }
+OP part part_max(part a, part b) { return _mm256_max_pd(a, b); }
+OP part part_abs(part a) { return _mm256_andnot_pd(part_set(-0.0), a); }
+OP part part_sqrt(part a) { return _mm256_sqrt_pd(a); }
+OP unsigned part_lt(part a, part b) { return _mm256_movemask_pd(_mm256_cmp_pd(a, b, _CMP_LT_OQ)); }
+OP unsigned part_le(part a, part b) { return _mm256_movemask_pd(_mm256_cmp_pd(a, b, _CMP_LE_OQ)); }
+OP part part_if_lt(part x, part a, part b) { return _mm256_and_pd(x, _mm256_cmp_pd(a, b, _CMP_LT_OQ)); }
+OP part part_compress(part a, unsigned m) {
+    /* For each mask, the 32-bit halves of its lanes: one index a nibble, the first lowest. */
+    static const int32_t halves[16] = {0, 0x10, 0x32, 0x3210, 0x54, 0x5410, 0x5432, 0x543210,
+                                       0x76, 0x7610, 0x7632, 0x763210, 0x7654, 0x765410, 0x765432, 0x76543210};
+    vi order = _mm256_srlv_epi32(_mm256_set1_epi32(halves[m]), _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
+    return _mm256_castps_pd(_mm256_permutevar8x32_ps(_mm256_castpd_ps(a), order));
+}
+
+OP vf vf_set(float x) { return _mm256_set1_ps(x); }
+OP vf vf_add(vf a, vf b) { return _mm256_add_ps(a, b); }
+OP vf vf_sub(vf a, vf b) { return _mm256_sub_ps(a, b); }
+OP vf vf_mul(vf a, vf b) { return _mm256_mul_ps(a, b); }
+OP vf vf_mul_add(vf a, vf b, vf c) { return _mm256_fmadd_ps(a, b, c); }
+OP vf vf_min(vf a, vf b) { return _mm256_min_ps(a, b); }
+OP vf vf_max(vf a, vf b) { return _mm256_max_ps(a, b); }
+OP vf vf_abs(vf a) { return _mm256_andnot_ps(vf_set(-0.0f), a); }
+OP unsigned vf_le(vf a, vf b) { return _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_LE_OQ)); }
+OP vf as_floats(vi a) { return _mm256_castsi256_ps(a); }
+OP vi as_bits(vf a) { return _mm256_castps_si256(a); }
+OP vf to_floats(vi a) { return _mm256_cvtepi32_ps(a); }
+OP vi to_ints(vf a) { return _mm256_cvttps_epi32(a); }
+
+OP vi vi_set(int32_t x) { return _mm256_set1_epi32(x); }
+OP vi vi_load(const void *p) { return _mm256_loadu_si256((const vi *)p); }
+OP void vi_store(void *p, vi a) { _mm256_storeu_si256((vi *)p, a); }
+OP int32_t vi_sum(vi a) {
+    __m128i s = _mm_add_epi32(_mm256_castsi256_si128(a), _mm256_extracti128_si256(a, 1));
+    s = _mm_add_epi32(s, _mm_shuffle_epi32(s, 0x4E));
+    return _mm_cvtsi128_si32(_mm_add_epi32(s, _mm_shuffle_epi32(s, 0xB1)));
+}
+OP vi bytes_dot(vi s, vi row, vi query) {
+    return _mm256_add_epi32(s, _mm256_madd_epi16(_mm256_maddubs_epi16(row, query), _mm256_set1_epi16(1)));
+}
+OP vi bytes_add(vi s, vi a) { return bytes_dot(s, a, _mm256_set1_epi8(1)); }
+OP vi bytes_min(vi a, vi b) { return _mm256_min_epu8(a, b); }
+OP vi bytes_max(vi a, vi b) { return _mm256_max_epu8(a, b); }
+OP vi bytes_gap(vi a, vi b) { return _mm256_or_si256(_mm256_subs_epu8(a, b), _mm256_subs_epu8(b, a)); }
+OP vi bytes_greatest(vi a) {
+    a = bytes_max(a, _mm256_slli_epi32(a, 16));
+    return _mm256_srli_epi32(bytes_max(a, _mm256_slli_epi32(a, 8)), 24);
+}

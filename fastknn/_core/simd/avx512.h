@@ -1,0 +1,70 @@
+/* AVX-512 with VNNI. The tile's 24 sums, 4 row vectors and a query word fit the 32 registers. */
+#include <immintrin.h>
+
+enum { LANES = 16, TILE_VECTORS = 4, TILE_QUERIES = 6, ROW_RANGE = 127, ROW_OFFSET = 128 };
+typedef __m512d vd;
+typedef __m512 vf;
+typedef __m512i vi;
+
+OP int count_bits(unsigned m) { return _mm_popcnt_u32(m); }
+
+OP vd vd_set(double x) { return _mm512_set1_pd(x); }
+OP vd vd_load(const double *p) { return _mm512_loadu_pd(p); }
+OP vd vd_load_n(const double *p, ptrdiff_t n, double rest) { return _mm512_mask_loadu_pd(vd_set(rest), (__mmask8)first_lanes(n), p); }
+OP vd vd_load_floats(const float *p) { return _mm512_cvtps_pd(_mm256_loadu_ps(p)); }
+OP vd vd_load_ints(const int32_t *p) { return _mm512_cvtepi32_pd(_mm256_loadu_si256((const __m256i *)p)); }
+OP void vd_store(double *p, vd a) { _mm512_storeu_pd(p, a); }
+OP void vd_store_n(double *p, vd a, ptrdiff_t n) { _mm512_mask_storeu_pd(p, (__mmask8)first_lanes(n), a); }
+OP void vd_store_floats(float *p, vd a) { _mm256_storeu_ps(p, _mm512_cvtpd_ps(a)); }
+OP void vd_store_bytes(uint8_t *p, vd a) { _mm_storel_epi64((__m128i *)p, _mm256_cvtepi32_epi8(_mm512_cvtpd_epi32(a))); }
+OP vd vd_add(vd a, vd b) { return _mm512_add_pd(a, b); }
+OP vd vd_sub(vd a, vd b) { return _mm512_sub_pd(a, b); }
+OP vd vd_mul(vd a, vd b) { return _mm512_mul_pd(a, b); }
+OP vd vd_div(vd a, vd b) { return _mm512_div_pd(a, b); }
+OP vd vd_min(vd a, vd b) { return _mm512_min_pd(a, b); }
+OP vd vd_max(vd a, vd b) { return _mm512_max_pd(a, b); }
+OP vd vd_abs(vd a) { return _mm512_abs_pd(a); }
+OP vd vd_sqrt(vd a) { return _mm512_sqrt_pd(a); }
+OP unsigned vd_lt(vd a, vd b) { return _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ); }
+OP unsigned vd_le(vd a, vd b) { return _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ); }
+OP vd vd_add_if_lt(vd s, vd x, vd a, vd b) { return _mm512_mask_add_pd(s, _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ), s, x); }
+OP void vd_store_chosen(double *p, vd a, unsigned m) { vd_store(p, _mm512_mask_compress_pd(a, (__mmask8)m, a)); }
+OP double vd_sum(vd a) { return _mm512_reduce_add_pd(a); }
+OP double vd_least(vd a) { return _mm512_reduce_min_pd(a); }
+OP double vd_greatest(vd a) { return _mm512_reduce_max_pd(a); }
+
+OP vf vf_set(float x) { return _mm512_set1_ps(x); }
+OP vf vf_add(vf a, vf b) { return _mm512_add_ps(a, b); }
+OP vf vf_sub(vf a, vf b) { return _mm512_sub_ps(a, b); }
+OP vf vf_mul(vf a, vf b) { return _mm512_mul_ps(a, b); }
+OP vf vf_mul_add(vf a, vf b, vf c) { return _mm512_fmadd_ps(a, b, c); }
+OP vf vf_min(vf a, vf b) { return _mm512_min_ps(a, b); }
+OP vf vf_max(vf a, vf b) { return _mm512_max_ps(a, b); }
+OP vf vf_abs(vf a) { return _mm512_abs_ps(a); }
+OP unsigned vf_le(vf a, vf b) { return _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ); }
+OP vf as_floats(vi a) { return _mm512_castsi512_ps(a); }
+OP vi as_bits(vf a) { return _mm512_castps_si512(a); }
+OP vf to_floats(vi a) { return _mm512_cvtepi32_ps(a); }
+OP vi to_ints(vf a) { return _mm512_cvttps_epi32(a); }
+
+OP vi vi_set(int32_t x) { return _mm512_set1_epi32(x); }
+OP vi vi_load(const void *p) { return _mm512_loadu_si512(p); }
+OP void vi_store(void *p, vi a) { _mm512_storeu_si512(p, a); }
+OP int32_t vi_sum(vi a) { return _mm512_reduce_add_epi32(a); }
+OP vi bytes_dot(vi s, vi row, vi query) {
+#if defined(__GNUC__) && !defined(__clang__)
+    /* With the intrinsic, GCC 12 copies each sum to another register and back, and the tile spills. */
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(s) : "v"(row), "v"(query));
+    return s;
+#else
+    return _mm512_dpbusd_epi32(s, row, query);
+#endif
+}
+OP vi bytes_add(vi s, vi a) { return bytes_dot(s, a, _mm512_set1_epi8(1)); }
+OP vi bytes_min(vi a, vi b) { return _mm512_min_epu8(a, b); }
+OP vi bytes_max(vi a, vi b) { return _mm512_max_epu8(a, b); }
+OP vi bytes_gap(vi a, vi b) { return _mm512_or_si512(_mm512_subs_epu8(a, b), _mm512_subs_epu8(b, a)); }
+OP vi bytes_greatest(vi a) {
+    a = bytes_max(a, _mm512_slli_epi32(a, 16));
+    return _mm512_srli_epi32(bytes_max(a, _mm512_slli_epi32(a, 8)), 24);
+}

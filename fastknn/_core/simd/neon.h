@@ -1,0 +1,67 @@
+/* AArch64 NEON with the dot-product extension. sdot is signed by signed, so row codes carry no offset. */
+#include <arm_neon.h>
+
+enum { LANES = 4, TILE_VECTORS = 4, TILE_QUERIES = 5, ROW_RANGE = 127, ROW_OFFSET = 0, PART_LANES = 2 };
+typedef float64x2_t part;
+typedef float32x4_t vf;
+typedef int32x4_t vi;
+
+OP int count_bits(unsigned m) { return vaddv_u8(vcnt_u8(vcreate_u8(m))); }
+OP unsigned part_mask(uint64x2_t m) { return (unsigned)((vgetq_lane_u64(m, 0) & 1) | (vgetq_lane_u64(m, 1) & 2)); }
+
+OP part part_set(double x) { return vdupq_n_f64(x); }
+OP part part_load(const double *p) { return vld1q_f64(p); }
+OP part part_load_floats(const float *p) { return vcvt_f64_f32(vld1_f32(p)); }
+OP part part_load_ints(const int32_t *p) { return vcvtq_f64_s64(vmovl_s32(vld1_s32(p))); }
+OP void part_store(double *p, part a) { vst1q_f64(p, a); }
+OP void part_store_floats(float *p, part a) { vst1_f32(p, vcvt_f32_f64(a)); }
+OP void part_store_bytes(uint8_t *p, part a) {
+    int64x2_t whole = vcvtq_s64_f64(a);
+    p[0] = (uint8_t)vgetq_lane_s64(whole, 0);
+    p[1] = (uint8_t)vgetq_lane_s64(whole, 1);
+}
+OP part part_add(part a, part b) { return vaddq_f64(a, b); }
+OP part part_sub(part a, part b) { return vsubq_f64(a, b); }
+OP part part_mul(part a, part b) { return vmulq_f64(a, b); }
+OP part part_div(part a, part b) { return vdivq_f64(a, b); }
+OP part part_min(part a, part b) { return vminq_f64(a, b); }
+OP part part_max(part a, part b) { return vmaxq_f64(a, b); }
+OP part part_abs(part a) { return vabsq_f64(a); }
+OP part part_sqrt(part a) { return vsqrtq_f64(a); }
+OP unsigned part_lt(part a, part b) { return part_mask(vcltq_f64(a, b)); }
+OP unsigned part_le(part a, part b) { return part_mask(vcleq_f64(a, b)); }
+OP part part_if_lt(part x, part a, part b) { return vbslq_f64(vcltq_f64(a, b), x, part_set(0)); }
+OP part part_compress(part a, unsigned m) { return vbslq_f64(vdupq_n_u64(0 - (uint64_t)(m & 1)), a, vdupq_laneq_f64(a, 1)); }
+
+OP vf vf_set(float x) { return vdupq_n_f32(x); }
+OP vf vf_add(vf a, vf b) { return vaddq_f32(a, b); }
+OP vf vf_sub(vf a, vf b) { return vsubq_f32(a, b); }
+OP vf vf_mul(vf a, vf b) { return vmulq_f32(a, b); }
+OP vf vf_mul_add(vf a, vf b, vf c) { return vfmaq_f32(c, a, b); }
+OP vf vf_min(vf a, vf b) { return vminq_f32(a, b); }
+OP vf vf_max(vf a, vf b) { return vmaxq_f32(a, b); }
+OP vf vf_abs(vf a) { return vabsq_f32(a); }
+OP unsigned vf_le(vf a, vf b) {
+    static const uint32_t bits[4] = {1, 2, 4, 8};
+    return vaddvq_u32(vandq_u32(vcleq_f32(a, b), vld1q_u32(bits)));
+}
+OP vf as_floats(vi a) { return vreinterpretq_f32_s32(a); }
+OP vi as_bits(vf a) { return vreinterpretq_s32_f32(a); }
+OP vf to_floats(vi a) { return vcvtq_f32_s32(a); }
+OP vi to_ints(vf a) { return vcvtq_s32_f32(a); }
+
+#define U8 vreinterpretq_u8_s32
+OP vi vi_set(int32_t x) { return vdupq_n_s32(x); }
+OP vi vi_load(const void *p) { return vreinterpretq_s32_u8(vld1q_u8((const uint8_t *)p)); }
+OP void vi_store(void *p, vi a) { vst1q_u8((uint8_t *)p, U8(a)); }
+OP int32_t vi_sum(vi a) { return vaddvq_s32(a); }
+OP vi bytes_dot(vi s, vi row, vi query) { return vdotq_s32(s, vreinterpretq_s8_s32(row), vreinterpretq_s8_s32(query)); }
+OP vi bytes_add(vi s, vi a) { return vreinterpretq_s32_u32(vdotq_u32(vreinterpretq_u32_s32(s), U8(a), vdupq_n_u8(1))); }
+OP vi bytes_min(vi a, vi b) { return vreinterpretq_s32_u8(vminq_u8(U8(a), U8(b))); }
+OP vi bytes_max(vi a, vi b) { return vreinterpretq_s32_u8(vmaxq_u8(U8(a), U8(b))); }
+OP vi bytes_gap(vi a, vi b) { return vreinterpretq_s32_u8(vabdq_u8(U8(a), U8(b))); }
+OP vi bytes_greatest(vi a) {
+    a = bytes_max(a, vshlq_n_s32(a, 16));
+    return vreinterpretq_s32_u32(vshrq_n_u32(vreinterpretq_u32_s32(bytes_max(a, vshlq_n_s32(a, 8))), 24));
+}
+#undef U8

@@ -1,0 +1,58 @@
+/* Plain C for any CPU: lanes that the compiler may map to whatever vectors it has. */
+enum { LANES = 4, TILE_VECTORS = 4, TILE_QUERIES = 2, ROW_RANGE = 127, ROW_OFFSET = 0, PART_LANES = 1 };
+typedef double part;
+typedef union { int32_t i[4]; float f[4]; uint8_t u[16]; int8_t s[16]; } vi;
+typedef vi vf;
+
+#define EACH(n, lane) vi r; for (int j = 0; j < n; j++) r.lane; return r
+#define LESSER(a, b) ((a) < (b) ? (a) : (b))
+#define GREATER(a, b) ((a) > (b) ? (a) : (b))
+
+OP int count_bits(unsigned m) { return (int)((0x4332322132212110 >> 4 * (m & 15) & 7) + (0x4332322132212110 >> 4 * (m >> 4) & 7)); }
+
+OP part part_set(double x) { return x; }
+OP part part_load(const double *p) { return *p; }
+OP part part_load_floats(const float *p) { float x; memcpy(&x, p, 4); return x; }
+OP part part_load_ints(const int32_t *p) { return *p; }
+OP void part_store(double *p, part a) { *p = a; }
+OP void part_store_floats(float *p, part a) { *p = (float)a; }
+OP void part_store_bytes(uint8_t *p, part a) { *p = (uint8_t)(int)a; }
+OP part part_add(part a, part b) { return a + b; }
+OP part part_sub(part a, part b) { return a - b; }
+OP part part_mul(part a, part b) { return a * b; }
+OP part part_div(part a, part b) { return a / b; }
+OP part part_min(part a, part b) { return LESSER(a, b); }
+OP part part_max(part a, part b) { return GREATER(a, b); }
+OP part part_abs(part a) { return fabs(a); }
+OP part part_sqrt(part a) { return sqrt(a); }
+OP unsigned part_lt(part a, part b) { return a < b; }
+OP unsigned part_le(part a, part b) { return a <= b; }
+OP part part_if_lt(part x, part a, part b) { return a < b ? x : 0; }
+OP part part_compress(part a, unsigned m) { (void)m; return a; }
+
+OP vf vf_set(float x) { EACH(4, f[j] = x); }
+OP vf vf_add(vf a, vf b) { EACH(4, f[j] = a.f[j] + b.f[j]); }
+OP vf vf_sub(vf a, vf b) { EACH(4, f[j] = a.f[j] - b.f[j]); }
+OP vf vf_mul(vf a, vf b) { EACH(4, f[j] = a.f[j] * b.f[j]); }
+OP vf vf_mul_add(vf a, vf b, vf c) { return vf_add(vf_mul(a, b), c); }
+OP vf vf_min(vf a, vf b) { EACH(4, f[j] = LESSER(a.f[j], b.f[j])); }
+OP vf vf_max(vf a, vf b) { EACH(4, f[j] = GREATER(a.f[j], b.f[j])); }
+OP vf vf_abs(vf a) { EACH(4, f[j] = fabsf(a.f[j])); }
+OP unsigned vf_le(vf a, vf b) { return (a.f[0] <= b.f[0]) | (a.f[1] <= b.f[1]) << 1 | (a.f[2] <= b.f[2]) << 2 | (a.f[3] <= b.f[3]) << 3; }
+OP vf as_floats(vi a) { return a; }
+OP vi as_bits(vf a) { return a; }
+OP vf to_floats(vi a) { EACH(4, f[j] = (float)a.i[j]); }
+OP vi to_ints(vf a) { EACH(4, i[j] = (int32_t)a.f[j]); }
+
+OP vi vi_set(int32_t x) { EACH(4, i[j] = x); }
+OP vi vi_load(const void *p) { vi r; memcpy(&r, p, 16); return r; }
+OP void vi_store(void *p, vi a) { memcpy(p, &a, 16); }
+OP int32_t vi_sum(vi a) { return a.i[0] + a.i[1] + a.i[2] + a.i[3]; }
+#define SIGNED_BYTE(a, k) ((int32_t)((uint32_t)a.i[j] << 8 * k) >> 24)
+#define PRODUCT(k) (int16_t)SIGNED_BYTE(row, k) * (int16_t)SIGNED_BYTE(query, k)
+OP vi bytes_dot(vi s, vi row, vi query) { EACH(4, i[j] = s.i[j] + PRODUCT(0) + PRODUCT(1) + PRODUCT(2) + PRODUCT(3)); }
+OP vi bytes_add(vi s, vi a) { EACH(4, i[j] = s.i[j] + a.u[4 * j] + a.u[4 * j + 1] + a.u[4 * j + 2] + a.u[4 * j + 3]); }
+OP vi bytes_min(vi a, vi b) { EACH(16, u[j] = LESSER(a.u[j], b.u[j])); }
+OP vi bytes_max(vi a, vi b) { EACH(16, u[j] = GREATER(a.u[j], b.u[j])); }
+OP vi bytes_gap(vi a, vi b) { EACH(16, u[j] = GREATER(a.u[j], b.u[j]) - LESSER(a.u[j], b.u[j])); }
+OP vi bytes_greatest(vi a) { EACH(4, i[j] = GREATER(GREATER(a.u[4 * j], a.u[4 * j + 1]), GREATER(a.u[4 * j + 2], a.u[4 * j + 3]))); }

@@ -1,0 +1,248 @@
+"""Index: checks arguments, and keeps the segments that the engine searches."""
+
+from __future__ import annotations
+
+import math
+import os
+import threading
+from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
+from numbers import Real
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastknn import _plan, _runtime
+from fastknn._progress import progress_bar
+from fastknn._storage import FORMAT, check_format
+from fastknn._validation import as_choice, as_count, as_group_codes, as_n_jobs, as_rows, as_training_rows
+
+if TYPE_CHECKING:
+    from fastknn._core.engine_portable import Searcher, Segment
+
+Neighbors = tuple[NDArray[np.float64], NDArray[np.int64]]
+
+MAX_ROWS = 2**31 - 1024  # the engine numbers a segment's rows in int32
+MAX_COLUMNS = 1_000_000  # its allowances for rounding and overflow are proven up to here
+
+
+class _Part(NamedTuple):
+    """A segment before and after building. `born` and `review_at` are readings of Searcher.asked."""
+
+    plain: Segment
+    built: Segment
+    born: float
+    review_at: float
+    borrowed: bool
+
+
+class Index:
+    """Exact nearest-neighbour search over the rows of X.
+
+    Neighbours come in order of (distance, row index), with the same bits whatever the batch, the threads
+    and the CPU. Any number of threads may query one index, also while another adds to it.
+
+    metric: "euclidean", "cosine", "manhattan", "chebyshev", "minkowski" (with `p` >= 1) or "haversine"
+        (latitude and longitude in radians).
+    n_jobs: the most threads to use. None or -1 is every core that the process may use.
+    copy: with False, X is searched in place (a memory map, say), and must not change afterwards.
+    """
+
+    __module__ = "fastknn"
+
+    def __init__(
+        self,
+        X: ArrayLike,
+        *,
+        metric: str = "euclidean",
+        p: float = 2,
+        n_jobs: int | None = None,
+        copy: bool = True,
+    ) -> None:
+        self._metric = as_choice(metric, "metric", _runtime.engine.METRICS)
+        if isinstance(p, bool) or not isinstance(p, Real):
+            raise TypeError(f"p must be a number, not {p!r}")
+        if not p >= 1:
+            raise ValueError(f"p must be at least 1, not {p}")
+        if p != 2 and metric != "minkowski":
+            raise ValueError(f"p={p} has no effect on metric={metric!r}: pass metric='minkowski'")
+        self._p = float(p)
+        self._n_jobs = as_n_jobs(n_jobs)
+        rows = as_training_rows(X)
+        if rows.shape[1] > MAX_COLUMNS:
+            raise ValueError(f"X has {rows.shape[1]:,} columns, above the limit of {MAX_COLUMNS:,}")
+        if metric == "haversine" and rows.shape[1] != 2:
+            raise ValueError(f"haversine needs 2 columns (latitude, longitude), not {rows.shape[1]}")
+        self._locks: dict[int, threading.RLock] = {}
+        self._publish([self._part(rows, 0, 0, copy=bool(copy), borrowed=not copy)], 0)
+
+    def __len__(self) -> int:
+        return self._state[0].n_rows
+
+    def __repr__(self) -> str:
+        power = f", p={self._p:g}" if self._metric == "minkowski" else ""
+        return f"<Index of {len(self):,} x {self.n_features:,}, metric={self._metric!r}{power}>"
+
+    @property
+    def metric(self) -> str:
+        return self._metric
+
+    @property
+    def p(self) -> float:
+        return self._p
+
+    @property
+    def n_features(self) -> int:
+        return int(self._state[1][0].plain.rows.shape[1])
+
+    @property
+    def n_jobs(self) -> int | None:
+        return self._n_jobs
+
+    @n_jobs.setter
+    def n_jobs(self, n_jobs: int | None) -> None:
+        self._n_jobs = as_n_jobs(n_jobs)
+
+    @property
+    def data(self) -> NDArray[Any]:
+        """The rows, read-only, in the dtype they came in. After `add`, this joins them into a new array."""
+        rows = _joined(self._state[1]).view()
+        rows.setflags(write=False)
+        return rows
+
+    def query(self, Q: ArrayLike, k: int = 1, *, progress: bool = False) -> Neighbors:
+        """The (distances, indices) of each query's k nearest rows, both of shape (len(Q), k)."""
+        if not progress and (found := self._state[0].query_if_plain(Q, k, self._n_jobs)):
+            return found
+        queries, k = self._queries(Q), as_count(k, "k")
+        if k > len(self):
+            raise ValueError(f"k={k} is more than the {len(self)} rows of the index")
+        with progress_bar(len(queries), "query") if progress else nullcontext() as report:
+            return self._searcher_for(len(queries), queries).query(queries, k, self._n_jobs, report)
+
+    def query_self(self, k: int, *, groups: ArrayLike | None = None, progress: bool = False) -> Neighbors:
+        """Each row's k nearest among the other rows or, with a label per row, among the other groups."""
+        k, codes, largest = as_count(k, "k"), None, 1
+        with self._lock():  # so that no row is added between checking the groups and taking the searcher
+            n = len(self)
+            if groups is not None:
+                codes = as_group_codes(groups, n)
+                largest = int(np.bincount(codes).max())
+            if k > n - largest:
+                others = "other rows" if codes is None else "rows outside the largest group"
+                raise ValueError(f"k={k} is more than the {n - largest} {others}, of {n} in the index")
+            searcher = self._searcher_for(n)
+        with progress_bar(n, "query") if progress else nullcontext() as report:
+            return searcher.query_self(k, codes, self._n_jobs, report)
+
+    def query_radius(
+        self, Q: ArrayLike, radius: ArrayLike, *, progress: bool = False
+    ) -> tuple[NDArray[np.float64], NDArray[np.int64], NDArray[np.int64]]:
+        """The rows at most `radius` from each query, nearest first, as (distances, indices, offsets).
+
+        Query i's are at offsets[i]:offsets[i + 1]. `radius` is one number, or one for each query.
+        """
+        queries, radii = self._queries(Q), np.asarray(radius)
+        if radii.dtype.kind not in "iuf":
+            raise TypeError(f"radius must be a number, or one for each query, not {radius!r}")
+        if radii.shape not in ((), (len(queries),)):
+            raise ValueError(f"radius must be one number or {len(queries)}, not of shape {radii.shape}")
+        if not (radii >= 0).all():
+            raise ValueError(f"radius must be 0 or more, not {radii.min()}")
+        radii = np.full(len(queries), radii, np.float64)
+        with progress_bar(len(queries), "query") if progress else nullcontext() as report:
+            return self._searcher_for(len(queries), queries).query_radius(queries, radii, self._n_jobs, report)
+
+    def add(self, X: ArrayLike) -> None:
+        """Copy more rows in. They take the next indices. If this fails, the index is as it was."""
+        rows = as_rows(X)
+        if rows.shape[1] != self.n_features:
+            raise ValueError(f"X has {rows.shape[1]} columns, but the index has {self.n_features}")
+        if not len(rows):
+            return
+        with self._lock():
+            searcher, parts = self._state
+            parts = [*parts, self._part(rows, searcher.n_rows, searcher.asked, copy=True)]
+            # Each segment is kept over twice the size of the next. So there are at most log2(n) of them,
+            # and a row is copied and built over O(log n) times.
+            cut, size = len(parts) - 1, len(rows)
+            while cut and not parts[cut - 1].borrowed and len(parts[cut - 1].plain.rows) <= 2 * size:
+                cut -= 1
+                size += len(parts[cut].plain.rows)
+            if cut < len(parts) - 1:
+                first = parts[cut].plain.first
+                parts[cut:] = [self._part(_joined(parts[cut:]), first, searcher.asked, copy=False)]
+            self._publish(parts, searcher.asked)
+
+    def prepare(self) -> Self:
+        """Build now all that queries would otherwise build once they repay it. Returns the index."""
+        self._review(math.inf)
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        options = {"metric": self._metric, "p": self._p, "n_jobs": self._n_jobs}
+        return {"format": FORMAT, "rows": self.data, **options}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        check_format(state)
+        Index.__init__(self, state["rows"], metric=state["metric"], p=state["p"], n_jobs=state["n_jobs"], copy=False)
+
+    def _lock(self) -> threading.RLock:
+        """One for each process: a forked child may have inherited a lock that no thread of its holds."""
+        return self._locks.setdefault(os.getpid(), threading.RLock())
+
+    def _queries(self, Q: ArrayLike) -> NDArray[Any]:
+        queries = as_rows(Q, "Q")
+        if queries.shape[1] != self.n_features:
+            raise ValueError(f"Q has {queries.shape[1]} columns, but the index has {self.n_features}")
+        if len(queries) > MAX_ROWS:
+            raise ValueError(f"Q has {len(queries):,} rows, above the limit of {MAX_ROWS:,} in one call")
+        return queries
+
+    def _part(self, rows: NDArray[Any], first: int, asked: float, *, copy: bool, borrowed: bool = False) -> _Part:
+        if first + len(rows) > MAX_ROWS:
+            raise ValueError(f"{first + len(rows):,} rows are above the limit of {MAX_ROWS:,} in one index")
+        plain = _runtime.engine.Segment(rows, self._metric, self._p, first, copy, self._n_jobs)
+        return _Part(plain, plain, asked, asked + _plan.first_review(plain), borrowed)
+
+    def _publish(self, parts: Sequence[_Part], asked: float) -> None:
+        """Switch to these parts in one step. Calls under way keep the searcher they have."""
+        searcher = _runtime.engine.Searcher(part.built for part in parts)
+        searcher.asked, searcher.review_at = asked, min(part.review_at for part in parts)
+        self._state: tuple[Searcher, tuple[_Part, ...]] = searcher, tuple(parts)
+
+    def _searcher_for(self, n_queries: int, queries: NDArray[Any] | None = None) -> Searcher:
+        weight = _runtime.engine.weight(n_queries)
+        if self._state[0].asked + weight > self._state[0].review_at:
+            if queries is not None:
+                self._state[0].check(queries, self._n_jobs)  # a bad query shouldn't wait for a build
+            self._review(self._state[0].asked + weight)
+        searcher = self._state[0]
+        searcher.asked += weight
+        return searcher
+
+    def _review(self, expected: float) -> None:
+        """Rebuild each part whose structure `expected` queries have outgrown."""
+        with self._lock():
+            parts = list(self._state[1])
+            for i in range(len(parts)):
+                if expected > parts[i].review_at:
+                    # The old structure goes first, so that memory never holds both.
+                    parts[i] = part = parts[i]._replace(built=parts[i].plain)
+                    self._publish(parts, self._state[0].asked)
+                    built, review_at = _plan.build(part.plain, expected - part.born, self._n_jobs)
+                    parts[i] = part._replace(built=built, review_at=part.born + review_at)
+                    self._publish(parts, self._state[0].asked)
+
+
+def _joined(parts: Sequence[_Part]) -> NDArray[Any]:
+    return parts[0].plain.rows if len(parts) == 1 else np.concatenate([part.plain.rows for part in parts])
+
+
+def merge_neighbors(parts: Iterable[Neighbors], k: int) -> Neighbors:
+    """The first k by (distance, index) of several answers to the same queries, from different rows."""
+    distances, rows = (np.concatenate(side, axis=1, dtype=np.float64) for side in zip(*parts, strict=True))
+    distances, rows = np.ascontiguousarray(distances), np.ascontiguousarray(rows)
+    _runtime.engine.first_of_pairs(distances, rows, k)
+    return distances[:, :k].copy(), rows[:, :k].astype(np.int64)
