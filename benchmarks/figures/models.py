@@ -1,5 +1,6 @@
 """The estimators, select_k and the drop-in classes."""
 
+import atexit
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -97,8 +98,9 @@ def run_grid_search(data: Arrays, n_jobs: int | None) -> tuple[float, int]:
 
     search = GridSearchCV(KNeighborsClassifier(), {"n_neighbors": KS}, cv=FOLDS, n_jobs=n_jobs, refit=False)
     result = best_time(lambda: search.fit(data.X, data.y).best_params_["n_neighbors"])
-    if n_jobs:  # a forked process runs no exit handlers, so joblib's workers and folders would outlive it
-        get_reusable_executor(reuse=True).terminate()
+    # A forked process runs no exit handlers, so joblib's workers and folders would outlive it.
+    get_reusable_executor(reuse=True).shutdown()
+    atexit._run_exitfuncs()
     return result
 
 
