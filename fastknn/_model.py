@@ -1,5 +1,6 @@
 """What the classifier and the regressor share: fitting, growing, searching and pickling."""
 
+import os
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -32,11 +33,11 @@ class Fit(Generic[Y]):
     """All that `fit` learns. It is published by one assignment, so a failed fit changes nothing."""
 
     index: Index
-    y: Y
+    versions: tuple[Y, Y]  # the targets before and after the last attempt to add rows
     features: Features | None
     names: list[Any] | None
     chosen_k: int | None
-    growing: threading.Lock = field(default_factory=threading.Lock)
+    locks: dict[int, threading.Lock] = field(default_factory=dict)
 
     @property
     def n_columns(self) -> int:
@@ -51,23 +52,23 @@ class Fit(Generic[Y]):
             raise ValueError(f"X has {rows.shape[1]} columns, but the model was fitted on {self.n_columns}")
         return rows if self.features is None else self.features.transform(rows)
 
-    def grow(self, rows: Array, extend: Callable[[Y], Y]) -> None:
-        """Add rows and their targets, or neither."""
-        with self.growing:
-            y = extend(self.y)
-            try:
-                self.index.add(rows)
-            finally:
-                if len(self.index) == len(y.values):  # true also if Ctrl-C came just after the rows went in
-                    self.y = y
+    def lock(self) -> threading.Lock:
+        """Keeps writers apart. One for each process, as a fork may inherit a lock that nobody will free."""
+        return self.locks.setdefault(os.getpid(), threading.Lock())
 
-    def current_y(self) -> Y:
+    def grow(self, rows: Array, extend: Callable[[Y], Y]) -> None:
+        """Add rows and their targets, or neither: the targets count only once the index has the rows."""
+        with self.lock():
+            y = self.y
+            self.versions = y, extend(y)
+            self.index.add(rows)
+
+    @property
+    def y(self) -> Y:
         """Targets for every row that a finished search can have found."""
-        y = self.y
-        if len(y.values) == len(self.index):
-            return y
-        with self.growing:
-            return self.y
+        n_rows = len(self.index)
+        before, after = self.versions  # read second, so that they are no older than n_rows
+        return after if len(after.values) == n_rows else before
 
 
 def leave_out(index: Index, groups: Array | None, progress: bool, k: int) -> Iterator[HeldOut]:
@@ -156,13 +157,13 @@ class KNNModel(Estimator, ABC, Generic[Y]):
         y = read_y(len(rows))
         features, index = self._build(rows, copy=True)
         chosen_k = _choose_k(index, y, rule) if auto else None
-        self._fit, self._rule = Fit(index, y, features, column_names(X), chosen_k), rule
+        self._fit, self._rule = Fit(index, (y, y), features, column_names(X), chosen_k), rule
         return self
 
     def _search(self, X: object, progress: bool) -> tuple[VoteRule, Array, Array, Y]:
         fit, rule = self._ready()
         distances, indices = fit.index.query(fit.rows(X), self._k(fit), progress=progress)
-        return rule, distances, indices, fit.current_y()
+        return rule, distances, indices, fit.y
 
     @overload
     def kneighbors(
@@ -245,7 +246,7 @@ class KNNModel(Estimator, ABC, Generic[Y]):
         attributes = {name: value for name, value in vars(self).items() if name not in ("_fit", "_rule")}
         state = {"format": FORMAT, "attributes": attributes, "fit": None}
         if (fit := self._fit) is not None:
-            with fit.growing:
+            with fit.lock():
                 rows, y = fit.index.data, fit.y
             state["fit"] = {
                 "rows": rows,
@@ -265,4 +266,5 @@ class KNNModel(Estimator, ABC, Generic[Y]):
             # No copy: the rows are the pickle's own, or a memory map that several processes share.
             index = Index(fit["rows"], metric=fit["metric"], p=fit["p"], n_jobs=self.n_jobs, copy=False)
             features = None if fit["features"] is None else Features(**fit["features"], n_jobs=self.n_jobs)
-            self._fit = Fit(index, self._load_y(fit), features, fit["names"], fit["chosen_k"])
+            y = self._load_y(fit)
+            self._fit = Fit(index, (y, y), features, fit["names"], fit["chosen_k"])
