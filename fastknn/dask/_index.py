@@ -28,6 +28,8 @@ FAN_IN = 8
 BLOCK_BYTES = 2**25
 # Fewer queries than this don't repay a task of their own.
 MIN_BLOCK_ROWS = 256
+# The core's merge holds ids as float64.
+MAX_IDS = 2**53
 
 
 class Shard:
@@ -77,6 +79,10 @@ class Shards:
         self.n_rows, self.n_features = table.shape
         if not table.size:
             raise ValueError(f"X needs at least one row and one column, not shape {table.shape}")
+        if self.n_rows * n_codes > MAX_IDS:
+            raise ValueError(
+                f"rows times classes ({self.n_rows:,} x {n_codes:,}) must not exceed {MAX_IDS:,}"
+            )
         core.Index(np.zeros((1, self.n_features)), metric=metric, p=p)  # refuses bad options before any load
         self._shards = dask.persist(
             *(

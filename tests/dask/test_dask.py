@@ -33,7 +33,8 @@ def assert_same(found, expected):
     "metric", ["euclidean", "cosine", "manhattan", "chebyshev", "minkowski", "haversine"]
 )
 def test_index_equals_one_machine(client, metric):
-    index, core = Index(TABLE, metric=metric, p=3), fastknn.Index(X, metric=metric, p=3)
+    p = 3 if metric == "minkowski" else 2
+    index, core = Index(TABLE, metric=metric, p=p), fastknn.Index(X, metric=metric, p=p)
     assert (len(index), index.n_features) == X.shape
     assert_same(index.query(Q, 7), core.query(Q, 7))
     assert_same(index.query(da.from_array(Q, chunks=((20, 0, 30), 1)), 300), core.query(Q, 300))
@@ -173,6 +174,7 @@ def test_column_names_are_checked():
     [
         (lambda: Index(TABLE[:, 0]), "2-D"),
         (lambda: Index(TABLE[:0]), "at least one row"),
+        (lambda: Index(da.zeros((2**54, 1), chunks=-1)), "rows times classes"),
         (lambda: Index(TABLE, metric="taxi"), "taxi"),
         (lambda: Index(TABLE).query(Q, 0), "at least 1"),
         (lambda: Index(TABLE).query(Q, 301), "301 .* 300"),
