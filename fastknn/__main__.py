@@ -8,17 +8,17 @@ import numpy as np
 from fastknn import KNNClassifier, cover_hart_bounds, estimate_bayes_error, runtime_info, select_k
 from fastknn.datasets import Gaussians
 
-_TRAIN_ROWS, _TEST_ROWS = 20_000, 100_000
+_TRAIN_ROWS, _TEST_ROWS = 3_000, 200_000
 
 
 def main() -> None:
-    problem = Gaussians(n_classes=3, n_features=4, separation=2.5)
+    problem = Gaussians(n_classes=10, n_features=2, separation=3.0)
     X, y = problem.sample(_TRAIN_ROWS)
     X_test, y_test = problem.sample(_TEST_ROWS)
     print(f"1. Generate\n{problem.n_classes} overlapping Gaussian classes in {problem.n_features} columns")
     print(f"  {_TRAIN_ROWS:,} rows to train on and {_TEST_ROWS:,} to test on")
 
-    selection = select_k(X, y, range(1, 41))
+    selection = select_k(X, y)
     print(f"\n2. Choose k\n{selection}")
 
     start = time.perf_counter()

@@ -57,7 +57,7 @@ def coverage(results, truth):
 
 def test_the_interval_covers_the_triangular_error():
     problem = Triangular()
-    results = [estimate_bayes_error(*problem.sample(300)) for _ in range(600)]
+    results = [estimate_bayes_error(*problem.sample(300), standardize=False) for _ in range(600)]
     assert 0.92 <= coverage(results, triangular_nn_error(299)) <= 0.98
 
 
