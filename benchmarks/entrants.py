@@ -17,6 +17,11 @@ Answer = Callable[[Array], Any]
 # set up for a handful of queries: no threads to start and no BLAS call.
 Searcher = Callable[[Case, Array, int, bool], Answer]
 
+L2 = {"euclidean", "cosine"}
+L1_L2 = L2 | {"manhattan"}
+LP = L1_L2 | {"chebyshev", "minkowski"}
+ALL = LP | {"haversine"}
+
 FEW_QUERIES = 1_000  # up to here a peer runs both with and without `batch`
 TREE_COLUMNS = 12  # up to here the trees start first; the order only decides how soon losers are stopped
 
@@ -58,7 +63,8 @@ def faiss_flat(case: Case, X: Array, k: int, batch: bool) -> Answer:
 
     faiss.cvar.distance_compute_blas_threshold = 1 if batch else 2**31 - 1
     d = X.shape[1]
-    if case.metric in ("euclidean", "cosine"):
+    index: faiss.IndexFlat
+    if case.metric in L2:
         index = faiss.IndexFlatL2(d) if case.metric == "euclidean" else faiss.IndexFlatIP(d)
     else:
         metrics = {"manhattan": faiss.METRIC_L1, "chebyshev": faiss.METRIC_Linf, "minkowski": faiss.METRIC_Lp}
@@ -156,11 +162,6 @@ def build_estimator(module: str, batch: bool, case: Case, X: Array, y: Array) ->
     answer = model.predict if name else model.kneighbors
     return lambda Q: answer(floats(Q))
 
-
-L2 = {"euclidean", "cosine"}
-L1_L2 = L2 | {"manhattan"}
-LP = L1_L2 | {"chebyshev", "minkowski"}
-ALL = LP | {"haversine"}
 
 # name: (module, metrics, build before its `batch` is set)
 PEERS: dict[str, tuple[str, set[str], Callable[..., Answer]]] = {
