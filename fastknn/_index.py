@@ -60,7 +60,7 @@ class Index:
         n_jobs: int | None = None,
         copy: bool = True,
     ) -> None:
-        self._metric = as_choice(metric, "metric", _runtime.engine.METRICS)
+        self._metric = str(as_choice(metric, "metric", _runtime.engine.METRICS))
         if isinstance(p, bool) or not isinstance(p, Real):
             raise TypeError(f"p must be a number, not {p!r}")
         if not p >= 1:
