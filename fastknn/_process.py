@@ -31,7 +31,12 @@ def cpu_quota(root: Path = Path("/")) -> int:
     return quota
 
 
-def forked_without_exec(root: Path = Path("/")) -> bool:
+def _forked_without_exec() -> bool:
     """Whether this process is a copy of its parent, rather than a freshly started program."""
-    after_name = _read(root / "proc/self/stat").rpartition(")")[2].split()
+    after_name = _read(Path("/proc/self/stat")).rpartition(")")[2].split()
     return bool(after_name) and bool(int(after_name[6]) & _FORKED_WITHOUT_EXEC)
+
+
+# Whether a fork may have left another library's OpenMP workers behind. fastknn._core reads this before any
+# compiled module brings libgomp in.
+WORKERS_MAY_BE_LOST = _forked_without_exec() and "libgomp" in _read(Path("/proc/self/maps"))

@@ -21,10 +21,10 @@ cdef double POLL_SECONDS = 0.04
 
 runtime = OPENMP_RUNTIME.decode()
 
-# libgomp waits for ever on workers that a fork left behind. A process that was forked before this import
-# may hold such a team from another library, and so must stay on one thread.
+# libgomp waits for ever on workers that a fork left behind. A process that may hold such a team from
+# another library must stay on one thread.
 cdef int ceiling = _process.cpu_quota()
-if OPENMP_HANGS_AFTER_FORK and _process.forked_without_exec():
+if OPENMP_HANGS_AFTER_FORK and _process.WORKERS_MAY_BE_LOST:
     ceiling = 1
 else:
     dismiss_workers_at_fork()
