@@ -39,13 +39,19 @@ class BuildExt(build_ext):
         if msvc:
             ext.extra_compile_args = ["/O2", "/fp:precise"]
         else:
-            ext.extra_compile_args = ["-O3", "-ffp-contract=off", "-fno-math-errno"]
+            # Spelled out, as CFLAGS in the environment replaces Python's own. --debug is for sanitizers.
+            level = ["-O1", "-g1"] if self.debug else ["-O3", "-g0", "-fwrapv"]
+            ext.extra_compile_args = [*level, "-fno-strict-aliasing", "-ffp-contract=off", "-fno-math-errno"]
         if name.startswith("engine_"):
             isa = name.removeprefix("engine_")
             ext.extra_compile_args += ISAS[isa][msvc]
             # Kernels rely on inlining to turn their constant arguments into specialised loops.
             inline = "__forceinline" if msvc else "inline __attribute__((always_inline))"
-            ext.define_macros = [*ext.define_macros, (f"FASTKNN_{isa.upper()}", "1"), ("CYTHON_INLINE", inline)]
+            ext.define_macros = [
+                *ext.define_macros,
+                (f"FASTKNN_{isa.upper()}", "1"),
+                ("CYTHON_INLINE", inline),
+            ]
         elif name == "threads":
             if msvc:
                 ext.extra_compile_args += ["/openmp"]
