@@ -12,7 +12,7 @@ cdef struct Request:
     double* distances
     int64_t* indices
     double** blocks  # radius: each query's distances and rows, from malloc; their counts are in `indices`
-    const int32_t* order  # NULL: queries are taken as they come
+    const Entry* order  # NULL: queries are taken as they come
     Py_ssize_t batch  # queries searched together
     Py_ssize_t start, stop, items  # the queries, and the tasks that share them or the rows
     Scratch desks
@@ -52,7 +52,7 @@ cdef Py_ssize_t furnish(const Request* request, Desk* desk, char* base) noexcept
         <double*>carve(&cursor, 8 * sort_spare(room)), request.groups, request.k, limit, 0, 0,
     )
     desk.pools, desk.active = <Pool*>carve(&cursor, batch * sizeof(Pool)), <Pool**>carve(&cursor, batch * sizeof(Pool*))
-    desk.levels = <Level*>carve(&cursor, depth * sizeof(Level))
+    desk.levels = <Level*>carve(&cursor, 2 * depth * sizeof(Level))
     desk.scan_room = <double*>carve(&cursor, 8 * scan_room(space) if scans else 0)
     desk.screen = furnish_screen(&cursor, base != NULL, space.padded, batch, depth, m) if screens else NULL
     desk.ready, desk.loaded, desk.scanned = True, False, 0
@@ -100,7 +100,7 @@ cdef inline Desk* desk_of(Request* request, int thread) noexcept nogil:
 
 
 cdef inline Py_ssize_t query_at(const Request* request, Py_ssize_t i) noexcept nogil:
-    return i if request.order == NULL else request.order[i]
+    return i if request.order == NULL else request.order[i].at
 
 
 cdef void load_batch(const Request* request, Desk* desk, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
@@ -114,6 +114,7 @@ cdef void load_batch(const Request* request, Desk* desk, Py_ssize_t start, Py_ss
             pool, &queries.space, INFINITY if request.radii == NULL else request.radii[query],
             queries.first + query if request.own_rows else -1,
         )
+        pool.home = -1 if request.order == NULL else request.order[start + i].key
         pool.is_zero = not read_values(queries, query, pool.values)
         if queries.space.family == HAVERSINE:
             to_sphere(pool.values, pool.point)
@@ -133,7 +134,7 @@ cdef void search_batch(const Request* request, Desk* desk, Py_ssize_t piece, Py_
             search_cells(desk.screen, desk.active, n)
         elif layout.tree.n_nodes:
             for q in range(n if piece == 0 else 0):
-                desk.scanned += search_tree(desk.active[q], layout, desk.levels)
+                desk.scanned += search_tree(desk.active[q], layout, -1 if i else desk.active[q].home, desk.levels)
         else:
             search_rows(
                 desk.active, n, layout, piece * layout.n_members // pieces,
@@ -181,8 +182,8 @@ cdef void answer_queries(void* context, Py_ssize_t item, int thread) noexcept no
     cdef Py_ssize_t stop = request.start + share_start(total, item + 1, request.items)
     while start < stop:
         n = min(request.batch, stop - start)
-        if request.batch == 1 and request.order != NULL and start + 2 < stop:
-            ahead = request.order[start + 2]
+        if request.batch == 1 and request.order != NULL and start + 4 < stop:
+            ahead = request.order[start + 4].at
             prefetch_row(&request.queries.rows, ahead)
             if request.radii == NULL and request.k <= 32:
                 prefetch_bytes(request.distances + ahead * request.k, 8 * request.k)

@@ -161,20 +161,24 @@ cdef inline bint precedes(const double* distances, const double* rows, Py_ssize_
     return distances[a] < distances[b] or (distances[a] == distances[b] and rows[a] < rows[b])
 
 
+cdef struct Entry:
+    int32_t at, key
+
+
 cdef void order_by_key(
-    const int32_t* keys, Py_ssize_t n, int32_t* ends, Py_ssize_t n_keys, int32_t* order
+    const int32_t* keys, Py_ssize_t n, int shift, int32_t* ends, Py_ssize_t runs, Entry* order
 ) noexcept nogil:
-    """A stable counting sort: order lists range(n) by key, and ends[key] is where that key's run ends."""
+    """A stable counting sort of range(n) by key >> shift. ends[run] is where each run ends."""
     cdef Py_ssize_t i
     cdef int32_t total = 0
-    memset(ends, 0, n_keys * sizeof(int32_t))
+    memset(ends, 0, runs * sizeof(int32_t))
     for i in range(n):
-        ends[keys[i]] += 1
-    for i in range(n_keys):
+        ends[keys[i] >> shift] += 1
+    for i in range(runs):
         ends[i], total = total, total + ends[i]
     for i in range(n):
-        order[ends[keys[i]]] = i
-        ends[keys[i]] += 1
+        order[ends[keys[i] >> shift]] = Entry(i, keys[i])
+        ends[keys[i] >> shift] += 1
 
 
 cdef inline uint64_t next_random(uint64_t seed) noexcept nogil:

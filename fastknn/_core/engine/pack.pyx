@@ -182,7 +182,7 @@ cdef void box_cells(Tree* tree, const double* boxes) noexcept nogil:
     box_nodes(tree)
 
 
-cdef int cut_cells(Segment result, const int32_t* order, const int32_t* ends, Py_ssize_t runs, Py_ssize_t size) except -1:
+cdef int cut_cells(Segment result, const Entry* order, const int32_t* ends, Py_ssize_t runs, Py_ssize_t size) except -1:
     """Cut each run of members into equal cells of at most `size` rows, and fill in their slots."""
     cdef Layout* layout = &result.layout
     cdef Py_ssize_t leaf, i, start = 0, each
@@ -202,7 +202,7 @@ cdef int cut_cells(Segment result, const int32_t* order, const int32_t* ends, Py
         layout.tree.starts[runs] = layout.n_cells
     with nogil:
         for i in range(layout.n_members):
-            layout.slots[i] = member(layout, i if order == NULL else order[i])
+            layout.slots[i] = member(layout, i if order == NULL else order[i].at)
         memset(layout.slots + layout.n_members, 0, 4 * PANEL)
     return 0
 

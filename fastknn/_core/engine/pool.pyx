@@ -37,6 +37,7 @@ cdef struct Pool:
     double worst  # no distance above this is in the answer
     bint in_order, on_heap, is_zero
     Py_ssize_t own_row  # query_self: the query's row in the index. Otherwise -1
+    int32_t home  # its leaf in the first segment, or -1
     double* values  # the query, as `distance` takes it
     double* point
 

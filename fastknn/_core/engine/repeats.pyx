@@ -1,7 +1,7 @@
 # Repeated rows. Only the first of each set of equal rows is searched, and it leads to the others in order.
 # Equal rows are at equal distances, so this costs no exactness, and ties among them cost no time.
 
-cdef inline uint32_t hash_values(const double* values, Py_ssize_t d) noexcept nogil:
+cdef inline int32_t hash_values(const double* values, Py_ssize_t d) noexcept nogil:
     cdef uint64_t bits, total = 0, salt = 0x9E3779B97F4A7C15ULL
     cdef Py_ssize_t j
     for j in range(d):
@@ -9,7 +9,7 @@ cdef inline uint32_t hash_values(const double* values, Py_ssize_t d) noexcept no
         bits = (bits ^ bits >> 32) * salt
         total += bits ^ bits >> 29
         salt += 0x632BE59BD9B4E01AULL
-    return <uint32_t>(next_random(total ^ total >> 32) >> 32)
+    return <int32_t>(next_random(total ^ total >> 32) >> 33)
 
 
 cdef void hash_members(void* context, Py_ssize_t item, int thread) noexcept nogil:
@@ -20,13 +20,13 @@ cdef void hash_members(void* context, Py_ssize_t item, int thread) noexcept nogi
         if job.layout.members != NULL and i + 8 < job.n:
             prefetch_row(&job.layout.rows, job.layout.members[i + 8])
         read_values(job.layout, member(job.layout, i), values)
-        (<uint32_t*>job.out)[i] = hash_values(values, job.layout.rows.d)
+        (<int32_t*>job.out)[i] = hash_values(values, job.layout.rows.d)
 
 
 def hashes(Segment segment, n_jobs):
-    """A 32-bit hash of each member's values."""
+    """A 31-bit hash of each member's values."""
     cdef const Layout* layout = &segment.layout
-    cdef cnp.ndarray out = np.empty(layout.n_members, np.uint32)
+    cdef cnp.ndarray out = np.empty(layout.n_members, np.int32)
     cdef list owner = []
     cdef int threads = threads_for(n_jobs, layout.n_members * (20.0 + layout.rows.d))
     cdef Pass job = pass_over(
@@ -36,17 +36,15 @@ def hashes(Segment segment, n_jobs):
     return out
 
 
+cdef enum:
+    BUCKET_SLOTS = 4096  # a bucket's hash table stays in the L1 cache
+
+
 cdef struct Linking:
     const Layout* layout
-    const uint32_t* hashes
-    const int32_t* order  # members, by bucket
-    const int32_t* ends
-    int32_t* next_copy
-    uint8_t* leads  # for each row: is it the first of its kind?
+    Entry* order  # each member and its hash, by bucket: the hash's high bits
+    int32_t* ends
     Scratch scratch
-
-cdef enum:
-    BUCKET_SLOTS = 8192  # a bucket's hash table stays in the L1 cache
 
 
 cdef bint equal_rows(const Layout* layout, Py_ssize_t a, Py_ssize_t b, double* values) noexcept nogil:
@@ -61,51 +59,49 @@ cdef bint equal_rows(const Layout* layout, Py_ssize_t a, Py_ssize_t b, double* v
 cdef void link_bucket(void* context, Py_ssize_t item, int thread) noexcept nogil:
     """Go through a bucket from its last member, keeping the earliest of each kind so far in the table."""
     cdef Linking* job = <Linking*>context
-    cdef int32_t[BUCKET_SLOTS] table
-    cdef Py_ssize_t i, at, row, other, slot, used = 0, start = job.ends[item - 1] if item else 0
+    cdef double* values = <double*>scratch_of(&job.scratch, thread)
+    cdef Entry[BUCKET_SLOTS] table
+    cdef Entry entry
+    cdef Py_ssize_t i, slot, used = 0, start = job.ends[item - 1] if item else 0
     memset(table, -1, sizeof(table))
-    for at in range(job.ends[item] - 1, start - 1, -1):
-        if at - 8 >= start:
-            prefetch_row(&job.layout.rows, member(job.layout, job.order[at - 8]))
-        i = job.order[at]
-        row, slot = member(job.layout, i), job.hashes[i] & (BUCKET_SLOTS - 1)
-        job.leads[row] = True
-        while table[slot] >= 0:
-            other = member(job.layout, table[slot])
-            if job.hashes[table[slot]] == job.hashes[i] and equal_rows(
-                job.layout, row, other, <double*>scratch_of(&job.scratch, thread)
-            ):
-                job.next_copy[row], job.leads[other], table[slot] = other, False, i
-                break
+    for i in range(job.ends[item] - 1, start - 1, -1):
+        if i - 12 >= start:
+            prefetch_row(&job.layout.rows, member(job.layout, job.order[i - 12].at))
+        entry = Entry(member(job.layout, job.order[i].at), job.order[i].key)
+        slot = entry.key & (BUCKET_SLOTS - 1)
+        while table[slot].at >= 0 and not (
+            table[slot].key == entry.key and equal_rows(job.layout, entry.at, table[slot].at, values)
+        ):
             slot = (slot + 1) & (BUCKET_SLOTS - 1)
-        else:
-            if used < BUCKET_SLOTS * 3 // 4:  # a row left out is merely searched on its own
-                table[slot] = i
-                used += 1
+        job.order[i] = Entry(entry.at, table[slot].at)  # from here on: the row, and its next copy
+        if table[slot].at >= 0 or used < BUCKET_SLOTS * 3 // 4:  # a row left out is searched on its own
+            used += table[slot].at < 0
+            table[slot] = entry
 
 
 def without_repeats(Segment segment, n_jobs):
     """The segment with only the first of each set of equal rows as a member."""
     cdef Segment result = segment.clone()
-    cdef Py_ssize_t n = segment.layout.n_members, buckets = ceil_div(n, BUCKET_SLOTS // 2), i
-    cdef cnp.ndarray codes = hashes(segment, n_jobs), leads = np.zeros(segment.layout.rows.n, bool)
+    cdef Py_ssize_t n = segment.layout.n_members, i, count = 0
+    cdef int bits = int(n // (BUCKET_SLOTS // 2)).bit_length(), threads = threads_for(n_jobs, 30.0 * n)
+    cdef const int32_t[::1] keys = hashes(segment, n_jobs)
+    cdef uint8_t[::1] follows = np.zeros(segment.layout.rows.n + 1, np.uint8)
     cdef list owner = []
-    cdef int threads = threads_for(n_jobs, 30.0 * n)
-    cdef int32_t* keys = <int32_t*>allocate(owner, 4 * n)
+    cdef int32_t* next_copy = <int32_t*>result.hold(np.full(segment.layout.rows.n, -1, np.int32))
+    cdef int32_t* members = <int32_t*>allocate(result.owner, 4 * n + 4)
     cdef Linking job = Linking(
-        &segment.layout,
-        <uint32_t*>cnp.PyArray_DATA(codes),
-        <int32_t*>allocate(owner, 4 * n),
-        <int32_t*>allocate(owner, 4 * buckets),
-        <int32_t*>result.hold(np.full(len(leads), -1, np.int32)),
-        <uint8_t*>cnp.PyArray_DATA(leads),
+        &segment.layout, <Entry*>allocate(owner, sizeof(Entry) * n), <int32_t*>allocate(owner, 4 << bits),
         scratch_for(owner, threads, 16 * segment.layout.space.padded),
     )
     with nogil:
+        order_by_key(&keys[0], n, 31 - bits, job.ends, 1 << bits, job.order)
+    run(link_bucket, &job, 1 << bits, threads)
+    with nogil:  # on one thread: neighbouring rows are in different buckets, and would share cache lines
         for i in range(n):
-            keys[i] = (<uint64_t>job.hashes[i] * buckets) >> 32
-        order_by_key(keys, n, <int32_t*>job.ends, buckets, <int32_t*>job.order)
-    run(link_bucket, &job, buckets, threads)
-    result.layout.next_copy = job.next_copy
-    result.set_members(np.flatnonzero(leads))
+            next_copy[job.order[i].at] = job.order[i].key
+            follows[job.order[i].key + 1] = True
+        for i in range(n):
+            members[count] = member(&segment.layout, i)
+            count += not follows[members[count] + 1]
+    result.layout.next_copy, result.layout.members, result.layout.n_members = next_copy, members, count
     return result

@@ -48,48 +48,65 @@ cdef inline void scan_columns(
 cdef struct Level:
     double[8] keys
     const int32_t* children
-
-
-cdef inline Py_ssize_t walk(Norm norm, Pool* pool, const Layout* layout, Level* levels) noexcept nogil:
-    """Search a tree depth first, nearest box first. Returns the points scanned."""
-    cdef const Tree* tree = &layout.tree
-    cdef Level* level = levels - 1
-    cdef Py_ssize_t scanned = 0, start, n
-    cdef int32_t child = 0
-    cdef double least, low = layout.space.low
-    cdef unsigned lane
-    cdef vd keys
-    while True:
-        if child >= 0:
-            level += 1
-            level.children = tree.children + 8 * child
-            keys = vd_mul(box_norms(norm, tree, child, pool.point), vd_set(low))
-        else:
-            start, n = tree.starts[~child], tree.starts[~child + 1] - tree.starts[~child]
-            scan_columns(norm, pool, &layout.space, tree.columns + start, tree.stride, n)
-            scanned += n
-            keys = vd_load(level.keys)
-        while not vd_le(keys, vd_set(pool.reach)):
-            if level == levels:
-                return scanned
-            level -= 1
-            keys = vd_load(level.keys)
-        least = vd_least(keys)
-        lane = first_bit(vd_le(keys, vd_set(least)))
-        child = level.children[lane]
-        vd_store(level.keys, vd_add(keys, vd_load(&VISITED[7 - lane])))
+    char[56] padding  # keeps each level's keys on one cache line
 
 
 # A window of 8 that puts infinity in one lane. Adding it spares the next load a wait on a narrow store.
 cdef double[15] VISITED = [0, 0, 0, 0, 0, 0, 0, INFINITY, 0, 0, 0, 0, 0, 0, 0]
 
 
-cdef Py_ssize_t search_tree(Pool* pool, const Layout* layout, Level* levels) noexcept nogil:
+cdef inline vd box_keys(Norm norm, const Layout* layout, Py_ssize_t node, const double* point) noexcept nogil:
+    cdef vd norms = box_norms(norm, &layout.tree, node, point)
+    return vd_mul(norms, vd_set(layout.space.low)) if layout.space.family == MINKOWSKI else norms
+
+
+cdef inline Py_ssize_t walk(Norm norm, Pool* pool, const Layout* layout, int32_t home, Level* levels) noexcept nogil:
+    """Search a tree from the query's home leaf outwards, nearest box first. Returns the points scanned."""
+    cdef const Tree* tree = &layout.tree
+    cdef Level* level = levels + tree.depth - 1
+    cdef Level* root = level + 1
+    cdef Py_ssize_t scanned = 0, start, n
+    cdef int32_t child = ~home, place = tree.leaf_parents[home]
+    cdef unsigned lane
+    cdef vd keys
+    # The way down to the home leaf is known, so its boxes are all tested at once and not in turn.
+    while True:
+        root -= 1
+        root.children = tree.children + (place & ~7)
+        keys = box_keys(norm, layout, place >> 3, pool.point)
+        vd_store(root.keys, vd_add(keys, vd_load(&VISITED[7 - (place & 7)])))
+        if place < 8:
+            break
+        place = tree.parents[place >> 3]
+    while True:
+        if child > 0:
+            level += 1
+            level.children = tree.children + 8 * child
+            keys = box_keys(norm, layout, child, pool.point)
+        else:
+            start, n = tree.starts[~child], tree.starts[~child + 1] - tree.starts[~child]
+            scan_columns(norm, pool, &layout.space, tree.columns + start, tree.stride, n)
+            scanned += n
+            keys = vd_load(level.keys)
+        while not vd_le(keys, vd_set(pool.reach)):
+            if level == root:
+                return scanned
+            level -= 1
+            keys = vd_load(level.keys)
+        lane = first_bit(vd_le(keys, vd_set(vd_least(keys))))
+        child = level.children[lane]
+        vd_store(level.keys, vd_add(keys, vd_load(&VISITED[7 - lane])))
+
+
+cdef Py_ssize_t search_tree(Pool* pool, const Layout* layout, int32_t home, Level* levels) noexcept nogil:
+    """`home` is -1 if not yet known. `levels` holds twice the tree's depth."""
+    if home < 0:
+        route(&layout.tree, pool.point, 0, 1, &home)
     if layout.space.norm == SQUARES:
-        return walk(SQUARES, pool, layout, levels)
+        return walk(SQUARES, pool, layout, home, levels)
     if layout.space.norm == ABSOLUTES:
-        return walk(ABSOLUTES, pool, layout, levels)
-    return walk(LARGEST, pool, layout, levels)
+        return walk(ABSOLUTES, pool, layout, home, levels)
+    return walk(LARGEST, pool, layout, home, levels)
 
 
 cdef inline Py_ssize_t scan_room(const Space* space) noexcept nogil:

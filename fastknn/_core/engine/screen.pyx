@@ -2,13 +2,8 @@
 # reach touches its box, a tile at a time. Rows that pass are offered with bounds (bounds.pyx).
 
 cdef enum:
-    QUEUE = 16  # rows whose whole codes are on their way from memory; a power of 2
-
-
-cdef struct Hit:
-    Probe* probe
-    uint64_t mask
-    int32_t[PANEL] sums  # or, as float32, the tile's values
+    QUEUE = 32  # rows whose whole codes are on their way from memory; a power of 2
+    TILE_WORDS = TILE * LANES
 
 
 cdef struct Waiting:
@@ -17,12 +12,12 @@ cdef struct Waiting:
 
 
 cdef struct Screen:
+    int32_t[TILE_WORDS] sums  # of the last tile that passed a row; first, to be aligned
     const Layout* layout
     Py_ssize_t piece, pieces  # search only every pieces-th cell, from this one
     Py_ssize_t passed, screened  # pairs that passed a tile with a finite reach; pairs in all
     Py_ssize_t queued, served
     Waiting[QUEUE] queue
-    Hit[TILE_QUERIES] hits
     Probe nobody  # fills a tile that is short of queries
     Probe* probes
     Probe** lists  # a batch for each level of the tree
@@ -57,60 +52,77 @@ cdef inline void aim(Probe* probe, const Layout* layout, const Cell* cell, bint 
         aim_grid(probe, layout, cell)
 
 
-cdef void take_hits(Screen* screen, const Cell* cell, Py_ssize_t row, const float* steps, int n) noexcept nogil:
-    """Deal with the rows, from `row` of the cell on, that passed a tile. `steps` is NULL for float32."""
+cdef inline void take_hits(
+    Operation op, Screen* screen, const Cell* cell, Py_ssize_t row, const float* steps, Probe* probe,
+    const int32_t* sums,
+) noexcept nogil:
+    """Deal with the rows of one panel, from `row` of the cell on, that pass one query's test."""
     cdef const Layout* layout = screen.layout
     cdef const Projection* projection = &layout.projection
-    cdef Py_ssize_t slot = cell.first + row, start
-    cdef uint64_t mask, present = ~0ULL >> (64 - min(cell.n - row, PANEL))
-    cdef const Hit* hit
-    cdef Probe* probe
-    cdef float value
-    cdef int lane, i
-    for i in range(n):
-        hit = &screen.hits[i]
-        probe, mask = hit.probe, hit.mask & present
-        start = probe.pool.count
+    cdef Py_ssize_t slot = cell.first + row, start = probe.pool.count
+    cdef uint64_t mask = 0
+    cdef float[PANEL] values
+    cdef vf value
+    cdef int lane, v
+    for v in range(TILE_VECTORS):
+        value = tile_value(op, vi_load(sums + v * LANES), steps + v * LANES, probe.factor)
+        mask |= <uint64_t>vf_le(value, vf_set(probe.limit)) << v * LANES
+        if op != BYTE_DOT:
+            vi_store(&values[v * LANES], as_bits(value))
+    mask &= ~0ULL >> (64 - min(cell.n - row, PANEL))
+    if op == BYTE_DOT and projection.m:
+        while mask:
+            lane, mask = first_bit(mask), mask & (mask - 1)
+            prefetch_bytes(projection.records + (slot + lane) * projection.record_size, projection.record_size)
+            if screen.queued - screen.served == QUEUE:
+                serve(screen, QUEUE // 2)
+            screen.queue[screen.queued & (QUEUE - 1)] = Waiting(probe, slot + lane)
+            screen.queued += 1
+    else:
         while mask:
             lane = first_bit(mask)
-            if projection.m:
-                prefetch_bytes(projection.records + (slot + lane) * projection.record_size, projection.record_size)
-                serve(screen, QUEUE - 1)
-                screen.queue[screen.queued & (QUEUE - 1)] = Waiting(probe, slot + lane)
-                screen.queued += 1
-            elif steps != NULL and layout.space.norm == SQUARES:
+            if op == BYTE_DOT:
                 lane &= ~7
-                take_squares(probe, cell, steps + lane, &hit.sums[lane], layout.slots + slot + lane, mask >> lane & 255)
+                take_squares(probe, cell, steps + lane, sums + lane, layout.slots + slot + lane, mask >> lane & 255)
                 mask &= ~(255ULL << lane)
-                continue
             else:
-                memcpy(&value, &hit.sums[lane], 4)
-                take_value(probe, layout, cell, steps == NULL, value, layout.slots[slot + lane])
-            mask &= mask - 1
-        if not projection.m:
-            screen.passed += probe.pool.count - start if probe.reach < DBL_MAX else 0
-            offered(probe.pool, start)
-        if probe.reach != probe.pool.reach:
-            aim(probe, layout, cell, steps == NULL)
+                take_value(probe, layout, cell, op >= FLOAT_DOT, values[lane], layout.slots[slot + lane])
+                mask &= mask - 1
+        screen.passed += probe.pool.count - start if probe.reach < DBL_MAX else 0
+        offered(probe.pool, start)
+    if probe.reach != probe.pool.reach:
+        aim(probe, layout, cell, op >= FLOAT_DOT)
+
+
+cdef void take_tile(
+    Operation op, Screen* screen, const Cell* cell, Py_ssize_t row, const float* steps, Probe** group,
+    unsigned passing,
+) noexcept nogil:
+    cdef int q
+    while passing:
+        q, passing = first_bit(passing), passing & (passing - 1)
+        if op == BYTE_DOT:
+            take_hits(BYTE_DOT, screen, cell, row, steps, group[q], &screen.sums[q * PANEL])
+        else:
+            take_hits(op, screen, cell, row, steps, group[q], &screen.sums[q * PANEL])
 
 
 cdef inline void sweep(
     Operation op, int queries, Screen* screen, const Cell* cell, const int32_t* panel, Py_ssize_t row,
     Py_ssize_t stop, Probe** group,
 ) noexcept nogil:
-    """Run the tile over the panels that hold a cell's rows from `row` to `stop`."""
-    cdef bint floats = op >= FLOAT_DOT
+    """Run the tile over the panels that hold a cell's rows from `row` to `stop`. One branch a tile."""
     cdef const int32_t* words[TILE_QUERIES]
     cdef Operands operands = Operands(
-        panel, PANEL, &words[0], 1, screen.layout.cell_d if floats else code_words(screen.layout),
+        panel, PANEL, &words[0], 1, screen.layout.cell_d if op >= FLOAT_DOT else code_words(screen.layout),
         screened_power(&screen.layout.space), group[0].factor,
     )
     cdef const float* steps
     cdef vi[TILE] sums
-    cdef vf[TILE_VECTORS] values
-    cdef vf least, limit
-    cdef uint64_t mask
-    cdef int q, v, n
+    cdef vf[TILE_QUERIES] excess
+    cdef vf value, least
+    cdef unsigned passing
+    cdef int q, v
     for q in range(queries):
         words[q] = group[q].words
     while row < stop:
@@ -118,21 +130,19 @@ cdef inline void sweep(
             for v in range(TILE_VECTORS):
                 sums[q * TILE_VECTORS + v] = vi_set(group[q].start)
         tile(op, TILE_VECTORS, queries, &operands, sums)
-        steps, n = <const float*>operands.panel + operands.words * PANEL, 0
+        steps = <const float*>operands.panel + operands.words * PANEL
         for q in range(queries):
             for v in range(TILE_VECTORS):
-                values[v] = tile_value(op, sums[q * TILE_VECTORS + v], steps + v * LANES, group[q].factor)
-                least = values[v] if v == 0 else vf_min(least, values[v])
-            limit = vf_set(group[q].limit)
-            if vf_le(least, limit):
-                mask = 0
-                for v in range(TILE_VECTORS):
-                    mask |= <uint64_t>vf_le(values[v], limit) << v * LANES
-                    vi_store(&screen.hits[n].sums[v * LANES], sums[q * TILE_VECTORS + v] if op == BYTE_DOT else as_bits(values[v]))
-                screen.hits[n].probe, screen.hits[n].mask = group[q], mask
-                n += 1
-        if n:
-            take_hits(screen, cell, row, NULL if floats else <float*>steps, n)
+                vi_store(&screen.sums[q * PANEL + v * LANES], sums[q * TILE_VECTORS + v])
+                value = tile_value(op, sums[q * TILE_VECTORS + v], steps + v * LANES, group[q].factor)
+                excess[q] = value if v == 0 else vf_min(excess[q], value)
+            excess[q] = vf_sub(excess[q], vf_set(group[q].limit))
+            least = excess[q] if q == 0 else vf_min(least, excess[q])
+        if vf_le(least, vf_set(0)):
+            passing = 0
+            for q in range(queries):
+                passing |= <unsigned>(vf_le(excess[q], vf_set(0)) != 0) << q
+            take_tile(op, screen, cell, row, steps, group, passing)
         operands.panel += (operands.words + 2) * PANEL
         row += PANEL
 
@@ -219,6 +229,8 @@ cdef void visit(Screen* screen, const Cell* cell, Probe** probes, Py_ssize_t n) 
     cdef Py_ssize_t count
     screen.screened += n * cell.n
     screen.passed = 0
+    if n > TILE_QUERIES:
+        prefetch_bytes(layout.slots + cell.first, 4 * cell.n)
     while n > 0 and not layout.floats_only and (3 * screen.passed < TILE_QUERIES * cell.n or n < TILE_QUERIES):
         count, screen.passed = min(n, TILE_QUERIES), 0
         prepare_group(layout, cell, probes, count)
@@ -314,7 +326,9 @@ cdef void search_cells(Screen* screen, Pool** pools, Py_ssize_t n) noexcept nogi
         return
     # Home leaves first: they give each query a tight reach. Neighbouring queries mostly share one.
     for i in range(n):
-        route(&layout.tree, probes[i].point, 0, 1, &probes[i].home)
+        probes[i].home = pools[i].home if layout.first == 0 else -1
+        if probes[i].home < 0:
+            route(&layout.tree, probes[i].point, 0, 1, &probes[i].home)
     for i in range(1, n + 1):
         if i == n or probes[i].home != probes[first].home:
             visit_leaf(screen, probes[first].home, probes + first, i - first)

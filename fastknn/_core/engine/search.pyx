@@ -101,7 +101,7 @@ cdef class Searcher:
         cdef Py_ssize_t first, n, i, total = request.queries.rows.n
         cdef Py_ssize_t each = request.batch if request.batch > 1 else 256
         cdef Layout part
-        cdef int32_t* order
+        cdef Entry* order
         cdef int shift = 0
         cdef list owner
         first = 0
@@ -116,7 +116,7 @@ cdef class Searcher:
                     shift += 1
                 order = order_by_leaf(owner, &part, shift, <int32_t*>allocate(owner, 16 * n + 8), threads)
                 for i in range(n if first else 0):
-                    order[i] += first
+                    order[i].at += first
                 request.order = order - first
             request.items = min(n, round_up(ceil_div(n, each), threads))
             run(answer_queries, request, request.items, threads, within_share(progress, first, n, total))

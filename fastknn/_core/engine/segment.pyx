@@ -12,6 +12,8 @@ cdef struct Tree:
     Fork* forks  # binary, to route a point to its home leaf
     int32_t root  # a fork, or ~leaf
     int32_t* children  # 8 for each node: a node, or ~leaf
+    int32_t* parents  # for each node but the root, its place in `children`
+    int32_t* leaf_parents
     double* boxes  # for each node and column, the children's 8 lows and 8 highs
     int32_t* starts  # leaf i has the points, or the cells, from starts[i] to starts[i + 1]
     double* columns  # the points, column by column, and then their row numbers
@@ -163,15 +165,12 @@ cdef class Segment:
             if not lengths.all():
                 zeros = np.flatnonzero(lengths == 0).astype(np.int32)
                 layout.zeros, layout.n_zeros = <int32_t*>self.hold(zeros), len(zeros)
-                self.set_members(np.flatnonzero(lengths))
+                layout.members = <int32_t*>self.hold(np.flatnonzero(lengths).astype(np.int32))
+                layout.n_members -= layout.n_zeros
 
     cdef void* hold(self, cnp.ndarray array) except NULL:
         self.owner.append(array)
         return cnp.PyArray_DATA(array)
-
-    cdef int set_members(self, rows) except -1:
-        self.layout.members, self.layout.n_members = <int32_t*>self.hold(rows.astype(np.int32)), len(rows)
-        return 0
 
     cdef Segment clone(self):
         cdef Segment twin = Segment.__new__(Segment)

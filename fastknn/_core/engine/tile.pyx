@@ -87,30 +87,28 @@ cdef inline void tile(Operation op, int vectors, int queries, const Operands* op
             break
 
 
-cdef void spin(void* context, Py_ssize_t _item, int _thread) noexcept nogil:
-    cdef int32_t[PANEL] words
-    cdef const int32_t* queries[TILE_QUERIES]
-    cdef Operands operands = Operands(&words[0], 0, &queries[0], 0, (<Py_ssize_t*>context)[0], 0, 0)
-    cdef vi[TILE] sums
-    cdef volatile int32_t _sink
+cdef enum:
+    SPINNING = 12  # independent sums: more than latency times throughput
+    SPIN_ROUNDS = 1 << 16
+
+
+cdef void spin(void* _context, Py_ssize_t _item, int _thread) noexcept nogil:
+    cdef volatile int32_t opaque = 0x11223344  # so that the compiler can't do the sums itself
+    cdef vi[SPINNING] sums
+    cdef vi query = vi_set(opaque)
     cdef int i
-    for i in range(PANEL):
-        _sink = i
-        words[i] = _sink
-    for i in range(TILE_QUERIES):
-        queries[i] = &words[i]
-    for i in range(TILE):
-        sums[i] = vi_set(i)
-    tile(BYTE_DOT, TILE_VECTORS, TILE_QUERIES, &operands, sums)
-    for i in range(TILE):
-        _sink = vi_sum(sums[i])
+    for i in range(SPINNING):
+        sums[i] = vi_set(opaque)
+    for _ in range(SPIN_ROUNDS):
+        for i in range(SPINNING):
+            sums[i] = bytes_dot(sums[i], sums[(i + 1) % SPINNING], query)
+    for i in range(SPINNING):
+        opaque = vi_sum(sums[i])
 
 
 def spin_dot_products(Py_ssize_t rounds, n_jobs):
-    """Run the byte tile on the same few words, on every thread, to time its peak. Returns the products."""
+    """Run byte dot products in registers, on every thread, to time their peak. Returns the products."""
     cdef int threads = thread_count(n_jobs)
-    cdef Py_ssize_t words = 256  # few enough that no sum overflows
-    cdef Py_ssize_t items = threads * ceil_div(rounds, words * 64)
-    words *= 64
-    run(spin, &words, items, threads)
-    return items * words * TILE * LANES * 4
+    cdef Py_ssize_t items = threads * ceil_div(rounds, SPIN_ROUNDS)
+    run(spin, NULL, items, threads)
+    return items * SPIN_ROUNDS * SPINNING * LANES * 4

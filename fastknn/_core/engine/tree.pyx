@@ -171,6 +171,8 @@ cdef int32_t fold(Tree* tree, Branch branch, Py_ssize_t leaf_size) noexcept nogi
     size = 6 * leaf_size
     while size < branch.stop - branch.start:
         full, size = size, 6 * size
+    if branch.stop - branch.start <= 8 * leaf_size:
+        full = 0
     parts[0] = branch
     while count < 8:
         largest, widest = -1, full
@@ -198,6 +200,10 @@ cdef int32_t fold(Tree* tree, Branch branch, Py_ssize_t leaf_size) noexcept nogi
             child = 0  # the root is nobody's child, so 0 marks an unused lane
         if tree.starts != NULL:
             tree.children[8 * node + i] = child
+            if child > 0:
+                tree.parents[child] = 8 * node + i
+            elif child < 0:
+                tree.leaf_parents[~child] = 8 * node + i
     return node
 
 
@@ -304,19 +310,17 @@ cdef void route_members(void* context, Py_ssize_t item, int thread) noexcept nog
         start += PROJECTED_TOGETHER
 
 
-cdef int32_t* order_by_leaf(list owner, const Layout* layout, int shift, int32_t* ends, int threads) except NULL:
-    """The positions of the members, in order of home leaf >> shift; and where each such run ends."""
+cdef Entry* order_by_leaf(list owner, const Layout* layout, int shift, int32_t* ends, int threads) except NULL:
+    """(position, home leaf) for each member, in order of leaf >> shift; and where each such run ends."""
     cdef list temporary = []
-    cdef Py_ssize_t i, n = layout.n_members
-    cdef int32_t* order = <int32_t*>allocate(owner, 4 * n)
+    cdef Py_ssize_t n = layout.n_members
+    cdef Entry* order = <Entry*>allocate(owner, sizeof(Entry) * n)
     cdef int32_t* leaves = <int32_t*>allocate(temporary, 4 * n)
     cdef Reader reader
     cdef Pass job = pass_over(temporary, layout, n, threads, carve_reader(&reader, layout, NULL), leaves)
     run(route_members, &job, ceil_div(n, job.block), threads)
     with nogil:
-        for i in range(n):
-            leaves[i] >>= shift
-        order_by_key(leaves, n, ends, ((layout.tree.n_leaves - 1) >> shift) + 1, order)
+        order_by_key(leaves, n, shift, ends, ((layout.tree.n_leaves - 1) >> shift) + 1, order)
     return order
 
 
@@ -359,6 +363,8 @@ cdef Tree plant(list owner, list columns_owner, const Layout* layout, Py_ssize_t
     tree.children = <int32_t*>allocate(owner, 32 * tree.n_nodes)
     tree.boxes = <double*>allocate(owner, 128 * tree.d * tree.n_nodes)
     tree.starts = <int32_t*>allocate(owner, 4 * tree.n_leaves + 4)
+    tree.parents = <int32_t*>allocate(owner, 4 * tree.n_nodes)
+    tree.leaf_parents = <int32_t*>allocate(owner, 4 * tree.n_leaves)
     tree.n_nodes = tree.n_leaves = 0
     with nogil:
         fold(&tree, Branch(0, n, 0, &tree.root), leaf_size)
