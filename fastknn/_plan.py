@@ -1,7 +1,8 @@
 """Decides what to build over a segment, from a sample of its rows and the queries it has been asked.
 
 Every structure gives the same answers, so these choices affect only time and memory. They rest on counts,
-never on a clock. Costs are in rough CPU cycles.
+never on a clock. Costs are rough CPU cycles. A structure is built once the queries so far (the present
+call's included) would have repaid it, so the total is within a small factor of the best in hindsight.
 """
 
 from __future__ import annotations
@@ -10,9 +11,9 @@ import math
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fastknn import _runtime
+from fastknn._survey import Survey
 
 if TYPE_CHECKING:
     from fastknn._core.engine_portable import Segment
@@ -20,58 +21,122 @@ if TYPE_CHECKING:
 PATHS = ("scan", "tree", "flat", "cells", "projected", "floats", "float cells")
 # Tests name one of PATHS here, with " + repeats" to link repeated rows too.
 forced: str | None = None
-
-Floats = NDArray[np.float32]
 TUNE: dict[str, int] = {}
+
+LEAF_SIZE = 32  # one block of the tree's scan
+TREE_COLUMNS = 5  # up to here the tree wins on any data; up to NARROW, if a trial says so
+NARROW = 16  # the most columns that a scan transposes
+CELL_BYTES = 1 << 18  # a cell's codes share the L2 cache with a batch of queries
+PYTHON_CYCLES = 200_000  # the fixed cost of one step of planning or building
 
 
 def first_review(segment: Segment) -> float:
-    """The queries that a plain scan serves before anything is built: about the cost of the cheapest build."""
+    """The queries that a plain scan serves before anything is built."""
     n, d = segment.shape
-    if forced or (segment.norm == "powers" and n * d > 2000):
+    if forced:
         return 0
-    return math.inf if n < 64 else 8 + 200_000 / (n * (d + 4))
+    if segment.norm == "powers":  # a scan would call pow() for most values
+        return PYTHON_CYCLES / (1 + 50 * n * d) if d > 3 else 8 + PYTHON_CYCLES / (1 + n * d)
+    if n <= (128 if d <= NARROW else 24):
+        return math.inf
+    scan, build = (0.2 + 0.15 * d, 150 + 4 * d) if d <= NARROW else (8 + 0.25 * d, 100 + 2 * d)
+    return 4 + (build + PYTHON_CYCLES / n) / scan
 
 
 def build(segment: Segment, asked: float, n_jobs: int | None) -> tuple[Segment, float]:
-    """The structure that `asked` queries repay, and the number of queries that would repay a better one."""
+    """The structure that `asked` queries repay, and the number of queries that may repay a better one."""
+    engine = _runtime.engine
     if not segment.shape[0]:
         return segment, math.inf
     if forced:
-        path, _, repeats = forced.partition(" + ")
-        if repeats:
-            segment = _runtime.engine.without_repeats(segment, n_jobs)
-        return _force(segment, path, n_jobs), math.inf
-    d = segment.shape[1]
-    if d <= 4:
-        return _force(segment, "tree", n_jobs), math.inf
-    return _runtime.engine.packed(segment, 512, d < 64, False, n_jobs), math.inf
+        return _forced(segment, forced, n_jobs), math.inf
+    if _mean_copies(segment, n_jobs) > 10:  # below this, the ties cost less than finding them
+        segment = engine.without_repeats(segment, n_jobs)
+    n, d = segment.shape
+    powers = segment.norm == "powers"
+    if d <= (3 if powers else TREE_COLUMNS):
+        return engine.with_tree(segment, LEAF_SIZE, n_jobs), math.inf
+    pair = (d + 12) / {"squares": 128, "absolutes": 64, "largest": 48, "powers": 3}[segment.norm]
+    survey_at = math.inf if n < 1024 else (60 + d / 2 + (4 * PYTHON_CYCLES + 2000 * d) / n) / pair
+    if asked < survey_at or n < 1024:
+        return engine.packed(segment, _cell_size(math.inf, d), False, False, n_jobs), 3 * survey_at
+    review_at = math.inf
+    if d <= NARROW and not powers:
+        if asked < 2000:
+            review_at = 20_000
+        elif _tree_is_quick(segment):
+            return engine.with_tree(segment, LEAF_SIZE, n_jobs), math.inf
+    survey = Survey(segment, 256, n_jobs)
+    looked = max(survey.share * n, 1000)
+    partition = survey.share < (0.5 if segment.norm == "absolutes" else 0.95)
+    if TUNE.get("say"): print(survey.share, survey.spread)
+    if segment.norm == "squares" and d >= 48 and survey.spread < d / 4:
+        segment, m, review_at = _project_if_repaid(segment, looked, asked, n_jobs)
+        partition, d = partition or m > 0, m or d
+    size = _cell_size(looked if partition else math.inf, d)
+    return engine.packed(segment, TUNE.get("cell", size), partition, False, n_jobs), review_at
 
 
-def _force(segment: Segment, path: str, n_jobs: int | None) -> Segment:
+def _cell_size(looked: float, d: int) -> int:
+    """Each visit has a fixed cost and wastes part of a cell: the best size grows as the root of the rows met."""
+    return 64 * max(1, round(min(max(256, 5 * math.sqrt(looked)), 2048, CELL_BYTES / d) / 64))
+
+
+def _mean_copies(segment: Segment, n_jobs: int | None) -> float:
+    """How many rows equal a typical one, from the equal pairs in a sample."""
+    n = segment.shape[0]
+    if n < 256:
+        return 1
+    hashes = _runtime.engine.hashes(segment.sample(3 * math.isqrt(n)), n_jobs)
+    hashes.sort()
+    equal_pairs = np.arange(len(hashes)).sum() - np.searchsorted(hashes, hashes).sum()
+    return 1 + 2 * n * int(equal_pairs) / len(hashes) ** 2
+
+
+def _tree_is_quick(segment: Segment) -> bool:
+    """Whether a tree on a sample finds 10 neighbours within 300 points, which is what a screen costs."""
     engine = _runtime.engine
+    searcher = engine.Searcher([engine.with_tree(segment.sample(4096), LEAF_SIZE, 1)])
+    probes = segment.rows[:: len(segment.rows) // 24]
+    searcher.query(probes, 10, 1, None)
+    if TUNE.get("say"): print(searcher.work[0] / len(probes))
+    return searcher.work[0] < 300 * len(probes)
+
+
+def _project_if_repaid(
+    segment: Segment, looked: float, asked: float, n_jobs: int | None
+) -> tuple[Segment, int, float]:
+    """The segment with its best projection, or none; the components; and when to think again."""
+    n, d = segment.shape
+    sizes = [m for m in (16, 32, 48, 64, 96, 128) if 2 * m <= d]
+    rows = min(n, 2048)
+    # Finding the directions, and projecting every row, must each be small beside the search that they cut.
+    plain = looked * (d + 12) / 128
+    needed = (rows * d * (4 + sizes[-1] / 4) + 10 * PYTHON_CYCLES + n * d * 2) / plain * 2
+    if asked < needed:
+        return segment, 0, 2 * needed
+    survey = Survey(segment, rows, n_jobs)
+    basis = survey.principal_directions(sizes[-1])
+    costs = {0: plain}
+    for m, survivors in zip(sizes, survey.survivors(basis, sizes), strict=True):
+        projecting = d * (2 + m / 25)
+        costs[m] = looked * (m + 16) / 128 + survivors * (70 + d / 6) + projecting * (1 + n / asked)
+        if TUNE.get("say"): print(m, survivors, costs)
+    m = TUNE.get("m") or min(costs, key=costs.__getitem__)
+    review_at = 8 * asked if asked < n / 4 else math.inf
+    return _runtime.engine.projected(segment, basis[:, :m], n_jobs) if m else segment, m, review_at
+
+
+def _forced(segment: Segment, path: str, n_jobs: int | None) -> Segment:
+    engine = _runtime.engine
+    path, _, repeats = path.partition(" + ")
+    if repeats:
+        segment = engine.without_repeats(segment, n_jobs)
     if path == "scan":
         return segment
     if path == "tree":
-        return engine.with_tree(segment, TUNE.get("leaf", 32), n_jobs)
+        return engine.with_tree(segment, TUNE.get("leaf", LEAF_SIZE), n_jobs)
     if path == "projected" and segment.norm == "squares":
-        basis = _principal_directions(_directions(segment, TUNE.get("sample", 2048)), TUNE.get("m", 16), n_jobs)
-        segment = engine.projected(segment, basis, n_jobs)
+        m = 16 if segment.shape[1] < 48 else 80
+        segment = engine.projected(segment, Survey(segment, 256, n_jobs).principal_directions(m), n_jobs)
     return engine.packed(segment, TUNE.get("cell", 64), path not in ("flat", "floats"), "float" in path, n_jobs)
-
-
-def _directions(segment: Segment, n: int) -> Floats:
-    """A sample of the points as unit vectors from their centre, so that no outlier outweighs the rest."""
-    points = segment.sample(n).points()
-    points -= _runtime.engine.centre_of(segment)[: points.shape[1]]
-    points /= np.sqrt(np.einsum("ij,ij->i", points, points))[:, None] + 1e-150
-    return points.astype(np.float32)
-
-
-def _principal_directions(sample: Floats, m: int, n_jobs: int | None) -> Floats:
-    """Close to the m leading principal directions, in order, by subspace iteration from sampled rows."""
-    engine = _runtime.engine
-    basis = np.ascontiguousarray(sample[np.arange(m) * len(sample) // m].T)
-    for _ in range(TUNE.get("rounds", 2)):
-        basis = engine.orthonormal(engine.matmul(sample.T, engine.matmul(sample, basis, n_jobs), n_jobs))
-    return basis

@@ -176,9 +176,29 @@ cdef void find_centre(const double* points, Py_ssize_t n, Py_ssize_t padded, dou
         vd_store(centre + j, vd_mul(total, vd_set(1.0 / triples)))
 
 
-def centre_of(Segment segment):
-    """A point in the middle of the members, padded to whole vectors."""
-    cdef const double[:, ::1] points = segment.sample(96).points().base
-    cdef double[::1] centre = np.empty(points.shape[1])
-    find_centre(&points[0, 0], points.shape[0], points.shape[1], &centre[0])
+cdef cnp.ndarray centre_of(Segment segment):
+    """A point in the middle of the members."""
+    cdef Segment sample = segment.sample(96)
+    cdef Py_ssize_t i, n = sample.layout.n_members, padded = sample.layout.space.padded
+    cdef double[:, ::1] points = np.empty((n, padded))
+    cdef double[::1] centre = np.empty(padded)
+    for i in range(n):
+        read_point(&sample.layout, member(&sample.layout, i), &points[i, 0])
+    find_centre(&points[0, 0], n, padded, &centre[0])
     return centre.base
+
+
+def directions(Segment segment):
+    """Each member's direction from the centre, as a float32 unit vector, and its distance. For a sample."""
+    cdef const Layout* layout = &segment.layout
+    cdef Py_ssize_t i, n = layout.n_members, padded = layout.space.padded
+    cdef double[::1] centre = centre_of(segment), point = np.empty(padded), lengths = np.empty(n)
+    cdef float[:, ::1] units = np.empty((n, padded), np.float32)
+    with nogil:
+        for i in range(n):
+            if i + 2 < n:
+                prefetch_row(&layout.rows, member(layout, i + 2))
+            read_point(layout, member(layout, i), &point[0])
+            lengths[i] = max(euclidean(&point[0], &centre[0], padded), LEAST_SPAN)
+            encode_floats(&point[0], &centre[0], padded, lengths[i], &units[i, 0])
+    return units.base[:, :layout.space.d], lengths.base

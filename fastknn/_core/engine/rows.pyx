@@ -125,7 +125,7 @@ cdef inline void read_row(const Rows* rows, Py_ssize_t row, double* out) noexcep
 
 cdef inline void prefetch_row(const Rows* rows, Py_ssize_t row) noexcept nogil:
     if rows.column_step == rows.item_size:
-        prefetch_bytes(rows.data + row * rows.row_step, min(rows.d * rows.item_size, 4096))
+        prefetch_bytes(rows.data + row * rows.row_step, min(max(rows.d * rows.item_size, LINE), 4096))
 
 
 cdef bint within(Kind kind, const char* first, Py_ssize_t step, Py_ssize_t n, double limit) noexcept nogil:

@@ -16,12 +16,16 @@ cdef inline void offer_norms(Pool* pool, const Space* space, vd norms, vd rows, 
 
 
 cdef inline void scan_columns(
-    Norm norm, Pool* pool, const Space* space, const double* columns, Py_ssize_t stride, Py_ssize_t n
+    Norm norm, bint likely, Pool* pool, const Space* space, const double* columns, Py_ssize_t stride, Py_ssize_t n
 ) noexcept nogil:
-    """Offer n points that are stored column by column, with their row numbers last. Reads whole blocks."""
+    """Offer n points that are stored column by column, with their row numbers last. Reads whole blocks.
+
+    If some are `likely` within reach, they are offered without a branch that would often be mispredicted.
+    """
     cdef const double* point = pool.point
     cdef Py_ssize_t j, column, start, d = space.d
     cdef vd[BLOCK_VECTORS] totals, parts
+    cdef vd least
     cdef int v
     while n > 0:
         for v in range(BLOCK_VECTORS):
@@ -36,10 +40,12 @@ cdef inline void scan_columns(
                     ))
             for v in range(BLOCK_VECTORS):
                 totals[v] = combine(norm, totals[v], parts[v])
-        start = pool.count
-        for v in range(BLOCK_VECTORS):
-            offer_norms(pool, space, totals[v], vd_load(columns + d * stride + 8 * v), first_lanes(n - 8 * v))
-        offered(pool, start)
+        least = vd_min(vd_min(totals[0], totals[1]), vd_min(totals[2], totals[3]))
+        if likely or vd_le(vd_mul(least, vd_set(space.low)), vd_set(pool.reach)):
+            start = pool.count
+            for v in range(BLOCK_VECTORS):
+                offer_norms(pool, space, totals[v], vd_load(columns + d * stride + 8 * v), first_lanes(n - 8 * v))
+            offered(pool, start)
         columns += BLOCK
         n -= BLOCK
 
@@ -85,7 +91,7 @@ cdef inline Py_ssize_t walk(Norm norm, Pool* pool, const Layout* layout, int32_t
             keys = box_keys(norm, layout, child, pool.point)
         else:
             start, n = tree.starts[~child], tree.starts[~child + 1] - tree.starts[~child]
-            scan_columns(norm, pool, &layout.space, tree.columns + start, tree.stride, n)
+            scan_columns(norm, True, pool, &layout.space, tree.columns + start, tree.stride, n)
             scanned += n
             keys = vd_load(level.keys)
         while not vd_le(keys, vd_set(pool.reach)):
@@ -126,8 +132,10 @@ cdef inline void scan(
             return
         if space.d <= NARROW:
             read_columns(layout, first, n, room, SCAN_ROWS, pools[0].bench.values)
+            for i in range(space.d * (n < SCAN_ROWS)):  # whatever fills the last block must not be NaN
+                memset(room + i * SCAN_ROWS + n, 0, 8 * (-n & (BLOCK - 1)))
             for q in range(n_pools):
-                scan_columns(norm, pools[q], space, room, SCAN_ROWS, n)
+                scan_columns(norm, False, pools[q], space, room, SCAN_ROWS, n)
         else:
             for i in range(first, first + n):
                 read_point(layout, member(layout, i), room)

@@ -206,7 +206,7 @@ cdef Py_ssize_t MOST_ROWS = 2**31 - 1  # slots and orders are int32
 
 cpdef double weight(Py_ssize_t n) noexcept:
     """What a call with n queries adds to `asked`. A call reads the rows however few its queries."""
-    return n + 1
+    return n + 4
 
 
 cdef tuple empty_answer(Request* request, Py_ssize_t n, Py_ssize_t k):

@@ -191,14 +191,6 @@ cdef class Segment:
             part.layout.members, part.layout.n_members = rows, n
         return part
 
-    def points(self):
-        """The members' points as a new float64 array. Meant for a sample."""
-        cdef Py_ssize_t i, padded = self.layout.space.padded
-        cdef cnp.ndarray points = np.empty((self.layout.n_members, padded))
-        for i in range(self.layout.n_members):
-            read_point(&self.layout, member(&self.layout, i), <double*>cnp.PyArray_DATA(points) + i * padded)
-        return points[:, :self.layout.space.d]
-
     @property
     def first(self):
         return self.layout.first
