@@ -7,7 +7,7 @@ import dask
 import numpy as np
 from numpy.typing import NDArray
 
-from fastknn._labels import encode_labels
+from fastknn._labels import encode_labels, merge_classes
 from fastknn._protocol import Estimator, not_fitted
 from fastknn._validation import as_count, check_column_names, column_names
 from fastknn._vote import ClassScale, ClassWeight, VoteRule, Weights, class_scale
@@ -59,6 +59,14 @@ def _vote(
     return (classes.take(rule.winners(distances, places, codes, len(classes), scale)),)
 
 
+def _count_right(predicted: Array, labels: Any, start: int) -> int:
+    with rows_counted_from(start):
+        true_classes, true = encode_labels(labels, len(predicted))
+    classes, codes = encode_labels(predicted, None)
+    _, shared, true_shared = merge_classes(classes, true_classes)
+    return int(np.count_nonzero(shared[codes] == true_shared[true]))
+
+
 def _global_rows(n_classes: int, distances: Array, ids: Array) -> tuple[Array, Array]:
     return distances, ids // n_classes
 
@@ -73,7 +81,7 @@ class _Fit(NamedTuple):
 class KNNClassifier(Estimator):
     """`fastknn.KNNClassifier` over the rows of a Dask array.
 
-    Results are lazy Dask arrays for Dask queries, and NumPy arrays for any others.
+    Results are Dask arrays for Dask queries, and NumPy arrays for any others.
     """
 
     __module__ = "fastknn.dask"
@@ -122,10 +130,15 @@ class KNNClassifier(Estimator):
         predicted = self.predict(X)
         if not len(predicted):
             raise ValueError("score needs at least one row")
-        if dask.is_dask_collection(y):
-            return float((_label_chunks(y, sized(predicted).chunks[0]) == predicted).mean())
-        classes, codes = encode_labels(y, len(predicted))
-        return float((predicted == classes.take(codes)).mean())
+        if dask.is_dask_collection(predicted) and dask.is_dask_collection(y):
+            labels = row_blocks(_label_chunks(y, predicted.chunks[0]))
+            pairs = zip(row_blocks(predicted), labels, strict=True)
+            count = dask.delayed(_count_right)
+            right = sum(dask.compute(*(count(a.rows, b.rows, a.start) for a, b in pairs if a.length)))
+        else:  # one of them fits in memory, so both do
+            predicted, y = dask.compute(predicted, y, traverse=False)
+            right = _count_right(predicted, y, 0)
+        return float(right / len(predicted))
 
     def kneighbors(self, X: Any, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
         """(distances, indices) of the training rows nearest to each row of X, nearest first."""

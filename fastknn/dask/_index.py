@@ -98,18 +98,21 @@ class Shards:
                 future.result()  # raises
 
     def answer(self, Q: Any, k: int, finish: Finish, like: Sequence[Array]) -> tuple[Any, ...]:
-        """`finish(distances, ids)` over all of Q: lazy if Q is. `like` is its result for no queries."""
-        lazy = dask.is_dask_collection(Q)
-        queries = as_table(Q, "Q") if lazy else as_rows(Q, "Q")
+        """`finish(distances, ids)` over all of Q, in Dask arrays if Q is one. `like` has their types."""
+        chunked = dask.is_dask_collection(Q)
+        queries = as_table(Q, "Q") if chunked else as_rows(Q, "Q")
         if queries.shape[1] != self.n_features:
             raise ValueError(f"Q has {queries.shape[1]} columns, but the index has {self.n_features}")
         if k > self.n_rows:
             raise ValueError(f"k={k} is more than the {self.n_rows} rows of the index")
         homes = self._futures[0].client.who_has(self._futures) if self._futures else {}
-        blocks = row_blocks(queries) if lazy else self._cut(queries, k)
+        blocks = row_blocks(queries) if chunked else self._cut(queries, k)
         results = [self._graph(block, k, finish, homes) for block in blocks]
-        if not lazy:
+        if not chunked:
             return tuple(map(np.concatenate, zip(*dask.compute(*results), strict=True)))
+        if self._futures:
+            # Submitted now: optimising an array's graph would drop the placement, and indexes would move.
+            results = list(dask.persist(*results))
         return tuple(
             da.concatenate(
                 [
@@ -162,5 +165,5 @@ class Index:
         return int(self._shards.n_rows)
 
     def query(self, Q: Any, k: int = 1) -> tuple[Any, Any]:
-        """(distances, indices) of each query's k nearest rows: lazy Dask arrays if Q is one, else NumPy."""
+        """(distances, indices) of each query's k nearest rows: Dask arrays if Q is one, else NumPy."""
         return self._shards.neighbors(Q, as_count(k, "k"))

@@ -72,13 +72,14 @@ def shard_threads(dask_worker):
     return [value.index.n_jobs for value in dask_worker.data.values() if hasattr(value, "n_codes")]
 
 
-def test_indexes_are_built_once_and_stay_put_even_beside_larger_queries(client):
+@pytest.mark.parametrize("hold", [np.asarray, partial(da.from_array, chunks=(500, -1))])
+def test_indexes_are_built_once_and_stay_put_even_beside_larger_queries(client, hold):
     index = Index(da.from_array(X, chunks=(150, -1)))
     shards = futures_of(index._shards._shards)
-    homes, queries = client.who_has(shards), np.tile(Q, (20, 1))
+    homes, queries = client.who_has(shards), hold(np.tile(Q, (40, 1)))
     with get_task_stream() as stream:
         for _ in range(3):
-            index.query(queries, 3)
+            dask.compute(index.query(queries, 3)[0].sum())
     assert {dask.utils.key_split(task["key"]) for task in stream.data} >= {"search"}
     assert not {task["key"] for task in stream.data} & set(homes)
     assert client.who_has(shards) == homes
@@ -140,8 +141,8 @@ def test_numpy_queries_are_cut_into_blocks_and_answered_at_once(n_queries, monke
     assert_same(found, reference.query(X, Q[:n_queries], 4))
 
 
-def test_dask_queries_are_lazy():
-    distances, indices = Index(TABLE).query(da.from_array(Q * np.nan, chunks=20), 4)
+def test_dask_queries_give_dask_results():
+    distances, indices = Index(TABLE).query(da.from_array(Q, chunks=20), 4)
     assert distances.chunks == indices.chunks == ((20, 20, 10), (4,))
     assert (distances.dtype, indices.dtype) == (np.float64, np.int64)
 
@@ -156,7 +157,9 @@ def test_unknown_chunk_sizes():
 
 
 @pytest.mark.parametrize("rows", [X.tolist(), TABLE], ids=["list", "dask"])
-@pytest.mark.parametrize("labels", [y.tolist(), da.from_array(y[:, None], chunks=70)], ids=["list", "dask"])
+@pytest.mark.parametrize(
+    "labels", [y.tolist(), da.from_array(y[:, None].astype(object), chunks=70)], ids=["list", "dask"]
+)
 def test_score(rows, labels):
     assert KNNClassifier().fit(rows, labels).score(rows, labels) == fastknn.KNNClassifier().fit(X, y).score(
         X, y
