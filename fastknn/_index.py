@@ -237,7 +237,17 @@ class Index:
 
 
 def _joined(parts: Sequence[_Part]) -> NDArray[Any]:
-    return parts[0].plain.rows if len(parts) == 1 else np.concatenate([part.plain.rows for part in parts])
+    arrays = [part.plain.rows for part in parts]
+    if len(arrays) == 1:
+        return arrays[0]
+    width, done = arrays[0].shape[1], 0
+    joined, step = np.empty((sum(map(len, arrays)), width), np.result_type(*arrays)), 2**22 // width
+    for rows in arrays:
+        for start in range(0, len(rows), step):  # in blocks, as Ctrl-C waits for each
+            block = rows[start : start + step]
+            joined[done : done + len(block)] = block
+            done += len(block)
+    return joined
 
 
 def merge_neighbors(parts: Iterable[Neighbors], k: int) -> Neighbors:

@@ -2,9 +2,11 @@
 
 A signal arrives every millisecond, and the longest gap between two runs of its handler is the longest wait.
 Then the call is interrupted halfway, to time how long it takes to wind down.
+On a busy machine, add `--cpu` to count the process's CPU time instead of the clock's.
 """
 
 import signal
+import sys
 import time
 from contextlib import suppress
 
@@ -12,15 +14,16 @@ import numpy as np
 
 from fastknn import Index, KNNClassifier, select_k
 
-LONGEST_RUN = 3.0
+LONGEST_RUN = 1.5
+clock = time.process_time if "--cpu" in sys.argv else time.perf_counter
 
 
 def watch(call, seconds):
     """(the call's time, the longest gap, the time from the interrupt after `seconds` to the return)."""
-    times = [time.perf_counter()]
+    times = [clock()]
 
     def note(*_):
-        times.append(time.perf_counter())
+        times.append(clock())
         if times[-1] - times[0] > seconds:
             signal.signal(signal.SIGALRM, signal.SIG_IGN)
             raise KeyboardInterrupt
@@ -31,7 +34,7 @@ def watch(call, seconds):
         call()
         signal.signal(signal.SIGALRM, signal.SIG_IGN)
     signal.setitimer(signal.ITIMER_REAL, 0)
-    gaps = np.diff([*times, time.perf_counter()])
+    gaps = np.diff([*times, clock()])
     return gaps.sum(), gaps.max(), gaps[-1]
 
 
@@ -41,9 +44,9 @@ def calls(X):
     radius = np.median(index.query(X[:9], 100)[0][:, -1])
     return {
         "build": lambda: Index(X).prepare(),
-        "add": lambda: Index(X, copy=True).add(X),
+        "add": lambda: Index(X).add(X),
         "query, k=10": lambda: index.query(X[:2_000_000], 10),
-        "query, k=n": lambda: index.query(X[:4], len(X)),
+        "query, k=1000000": lambda: index.query(X[:4], 1_000_000),
         "query, minkowski": lambda: powers.query(X[:200_000], 100),
         "query_self": lambda: index.query_self(3),
         "query_radius": lambda: index.query_radius(X[:300_000], radius),
@@ -57,7 +60,7 @@ def main():
     for n, d in [(10_000_000, 3), (1_000_000, 128)]:
         for name, call in calls(np.random.default_rng(0).random((n, d), np.float32)).items():
             seconds, gap, _ = watch(call, LONGEST_RUN)
-            ending = watch(call, min(seconds / 2, 1))[2]
+            ending = watch(call, min(seconds, LONGEST_RUN) / 2)[2]
             print(f"{n:>12,} x {d:<3}  {name:<18}{seconds:>7.2f}s{gap:>12.3f}s{ending:>13.3f}s", flush=True)
 
 
