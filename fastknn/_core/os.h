@@ -32,3 +32,12 @@ static inline long long fetch_add(long long *p, long long x) { return _Interlock
 static __thread void *current_job;
 static inline long long fetch_add(long long *p, long long x) { return __atomic_fetch_add(p, x, __ATOMIC_RELAXED); }
 #endif
+
+/* Give up the core for a moment. Windows can't sleep for less than a tick of 16 ms. */
+#ifdef _WIN32
+#include <windows.h>
+static inline void nap(void) { SwitchToThread(); }
+#else
+#include <time.h>
+static inline void nap(void) { nanosleep(&(struct timespec){0, 100000}, NULL); }
+#endif

@@ -13,6 +13,7 @@ cdef extern from "os.h" nogil:
     bint OPENMP_HANGS_AFTER_FORK
     void dismiss_workers_at_fork()
     long long fetch_add(long long* counter, long long amount)
+    void nap()
     void* current_job  # one for each thread
 
 
@@ -47,6 +48,7 @@ cdef struct Job:
     long long items
     long long taken
     long long failures
+    long long working  # threads that have not yet run out of items
     PyObject* progress
     PyObject* errors
 
@@ -56,6 +58,7 @@ cdef struct Shift:
     Job* job
     bint polls
     double polled
+    bint is_long  # it has polled
 
 
 cdef void poll(Job* job) noexcept with gil:
@@ -78,24 +81,29 @@ cdef bint stopped() noexcept nogil:
             shift.polled = now
         elif now - shift.polled > POLL_SECONDS:
             poll(shift.job)
-            shift.polled = omp_get_wtime()
+            shift.polled, shift.is_long = omp_get_wtime(), True
     return (<volatile long long*>&shift.job.failures)[0] != 0
 
 
 cdef void work(Job* job, int thread) noexcept nogil:
     global current_job
-    cdef Shift shift = Shift(job, thread == 0, 0)
+    cdef Shift shift = Shift(job, thread == 0, 0, False)
     cdef void* outer = current_job  # a signal handler may start a job inside a job
     cdef long long item
     current_job = &shift
     if job.items == 1:
         job.task(job.context, 0, thread)
     else:
+        fetch_add(&job.working, 1)
         while not stopped():
             item = fetch_add(&job.taken, 1)
             if item >= job.items:
                 break
             job.task(job.context, item, thread)
+        fetch_add(&job.working, -1)
+        # OpenMP's barrier is deaf to signals, and the others' last items of a long job may be long too.
+        while shift.is_long and fetch_add(&job.working, 0) and not stopped():
+            nap()
     current_job = outer
 
 
@@ -106,7 +114,7 @@ cdef int run(Task task, void* context, Py_ssize_t items, int threads, object pro
     If either raises, the items not yet begun are dropped and the error propagates.
     """
     cdef list errors = []
-    cdef Job job = Job(task, context, items, 0, 0, <PyObject*>progress, <PyObject*>errors)
+    cdef Job job = Job(task, context, items, 0, 0, 0, <PyObject*>progress, <PyObject*>errors)
     if threads > 1 and items > 1:
         with nogil, parallel(num_threads=threads):
             work(&job, threadid())

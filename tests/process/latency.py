@@ -23,16 +23,16 @@ def watch(call, seconds):
     times = [clock()]
 
     def note(*_):
-        times.append(clock())
-        if times[-1] - times[0] > seconds:
-            signal.signal(signal.SIGALRM, signal.SIG_IGN)
-            raise KeyboardInterrupt
+        if times[-1] - times[0] <= seconds:
+            times.append(clock())
+            if times[-1] - times[0] > seconds:
+                raise KeyboardInterrupt
 
     signal.signal(signal.SIGALRM, note)
     signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
     with suppress(KeyboardInterrupt):
         call()
-        signal.signal(signal.SIGALRM, signal.SIG_IGN)
+        seconds = -1  # no interrupt from here on
     signal.setitimer(signal.ITIMER_REAL, 0)
     gaps = np.diff([*times, clock()])
     return gaps.sum(), gaps.max(), gaps[-1]
