@@ -26,6 +26,8 @@ Finish = Callable[[Array, Array], tuple[Array, ...]]
 FAN_IN = 8
 # The most that a block of NumPy queries, or its result from one chunk, may weigh.
 BLOCK_BYTES = 2**25
+# The scheduler sends about this much in the time that a round of messages takes.
+INLINE_BYTES = 2**24
 # Fewer queries than this don't repay a task of their own.
 MIN_BLOCK_ROWS = 256
 # The core's merge holds ids as float64.
@@ -107,7 +109,10 @@ class Shards:
             raise ValueError(f"k={k} is more than the {self.n_rows} rows of the index")
         homes = self._futures[0].client.who_has(self._futures) if self._futures else {}
         blocks = row_blocks(queries) if chunked else self._cut(queries, k)
-        results = [self._graph(block, k, finish, homes) for block in blocks]
+        searched = [self._partial_results(block, k, homes) for block in blocks]
+        if not chunked and len(blocks) == 1:  # the last merge runs here, which saves a round of messages
+            return _conclude(finish, k, *dask.compute(*searched[0]))
+        results = [dask.delayed(_conclude)(finish, k, *parts) for parts in searched]
         if not chunked:
             return tuple(map(np.concatenate, zip(*dask.compute(*results), strict=True)))
         if self._futures:
@@ -129,12 +134,13 @@ class Shards:
         for_threads = min(-(-threads // len(self._shards)), len(queries) // MIN_BLOCK_ROWS)
         for_size = -(-max(queries.nbytes, 16 * k * len(queries)) // BLOCK_BYTES)
         count = max(1, for_threads, for_size)
+        # As a task of its own, a block reaches each worker once, but a round of messages later.
+        send = np.asarray if queries.nbytes * len(self._shards) <= INLINE_BYTES else dask.delayed
         edges = [len(queries) * block // count for block in range(count + 1)]
-        return [
-            Block(start, stop - start, dask.delayed(queries[start:stop])) for start, stop in pairwise(edges)
-        ]
+        return [Block(start, stop - start, send(queries[start:stop])) for start, stop in pairwise(edges)]
 
-    def _graph(self, block: Block, k: int, finish: Finish, homes: dict[Any, Sequence[str]]) -> Any:
+    def _partial_results(self, block: Block, k: int, homes: dict[Any, Sequence[str]]) -> list[Any]:
+        """The block's searches, merged down to at most FAN_IN."""
         parts = []
         for shard in self._shards:
             # A preference only: if the worker is lost, Dask rebuilds the shard on another.
@@ -145,7 +151,7 @@ class Shards:
                 dask.delayed(_merge)(k, *parts[first : first + FAN_IN])
                 for first in range(0, len(parts), FAN_IN)
             ]
-        return dask.delayed(_conclude)(finish, k, *parts)
+        return parts
 
     def neighbors(self, Q: Any, k: int, finish: Finish = _unchanged) -> tuple[Any, Any]:
         distances, indices = self.answer(Q, k, finish, (np.empty((0, k)), np.empty((0, k), np.int64)))

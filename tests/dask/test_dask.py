@@ -136,6 +136,7 @@ def test_any_chunks(cuts, k):
 @pytest.mark.parametrize("n_queries", [0, 1, 50])
 def test_numpy_queries_are_cut_into_blocks_and_answered_at_once(n_queries, monkeypatch):
     monkeypatch.setattr("fastknn.dask._index.BLOCK_BYTES", 500)
+    monkeypatch.setattr("fastknn.dask._index.INLINE_BYTES", 100)
     found = Index(TABLE).query(Q[:n_queries], 4)
     assert all(type(array) is np.ndarray for array in found)
     assert_same(found, reference.query(X, Q[:n_queries], 4))
