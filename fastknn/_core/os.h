@@ -41,3 +41,21 @@ static inline void nap(void) { SwitchToThread(); }
 #include <time.h>
 static inline void nap(void) { nanosleep(&(struct timespec){0, 100000}, NULL); }
 #endif
+
+/* OpenMP ends the process if it can't start a worker, as under a limit on memory or on processes. So each
+   calling thread first tries a team of a new size with threads of its own, all alive at once. */
+#ifdef _WIN32
+static inline int can_start_team(int threads) { (void)threads; return 1; }
+#else
+#include <pthread.h>
+static __thread int largest_team = 1;
+static void *start_rest(void *left) {
+    pthread_t next;
+    if (left && !pthread_create(&next, NULL, start_rest, (void *)((size_t)left - 1))) pthread_join(next, &left);
+    return left;
+}
+static inline int can_start_team(int threads) {
+    if (threads > largest_team && !start_rest((void *)(size_t)(threads - largest_team))) largest_team = threads;
+    return threads <= largest_team;
+}
+#endif

@@ -14,6 +14,7 @@ cdef extern from "os.h" nogil:
     void dismiss_workers_at_fork()
     long long fetch_add(long long* counter, long long amount)
     void nap()
+    bint can_start_team(int threads)
     void* current_job  # one for each thread
 
 
@@ -115,7 +116,7 @@ cdef int run(Task task, void* context, Py_ssize_t items, int threads, object pro
     """
     cdef list errors = []
     cdef Job job = Job(task, context, items, 0, 0, 0, <PyObject*>progress, <PyObject*>errors)
-    if threads > 1 and items > 1:
+    if threads > 1 and items > 1 and can_start_team(threads):
         with nogil, parallel(num_threads=threads):
             work(&job, threadid())
     else:

@@ -9,8 +9,9 @@ import pytest
 from numpy.testing import assert_array_equal, assert_equal
 
 from fastknn import Index, KNNClassifier
+from fastknn._core import threads
 from tests.core.problems import METRICS, check_query
-from tests.process.launch import in_new_process, linux_only
+from tests.process.launch import in_new_process, linux_only, other_threads
 
 MB = 1 << 20
 
@@ -105,3 +106,14 @@ def test_an_answer_beyond_any_machine():
     index = Index(np.zeros((1_000_000, 1), np.uint8))
     with pytest.raises(MemoryError):
         index.query(np.broadcast_to(np.uint8(0), (100_000_000, 1)), 1_000_000)
+
+
+@linux_only
+@in_new_process
+def test_no_room_for_the_stacks_of_workers():
+    X = np.random.default_rng(0).random((5000, 3))
+    threads.forced_limit = 16
+    with memory_left(6 * MB):
+        found = Index(X).query(X)
+    assert_equal(found, Index(X).query(X))
+    assert other_threads() == 15
