@@ -8,12 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastknn._bounds import bayes_error_bounds
-from fastknn._duplicates import content_ranks, distinct_rows
+from fastknn._duplicates import content_ranks, distinct_rows, held_out_groups
 from fastknn._features import check_metric, fit_features
 from fastknn._index import Index
-from fastknn._labels import encode_labels
+from fastknn._labels import encode_labels, non_class
 from fastknn._nn_error import Codes, confidence_interval, leave_one_out
-from fastknn._validation import as_group_codes
 
 _TREND_PARTS = (8, 4, 2)
 _TREND_ROWS = 20_000  # scoring this many rows puts a point of the trend within about half a percent
@@ -105,11 +104,13 @@ def estimate_bayes_error(
         raise ValueError(f"y must have at least 2 classes, not {len(classes)}")
     if len(classes) == len(rows):
         raise ValueError("y must hold classes, not measurements or identifiers, but no two labels are equal")
+    if (value := non_class(classes)) is not None:
+        raise ValueError(f"y must hold classes, not measurements, but has the value {value}")
     labels = narrow_labels.astype(np.intp)
     points, kinds = distinct_rows(rows)
     kinds, n_duplicates = content_ranks(points)[kinds], len(rows) - len(points)
     del points
-    codes = _group_codes(groups, kinds)
+    codes = held_out_groups(groups, len(rows), lambda: kinds)
 
     # In an order set by their contents, rows meet the same rounding and the same random draws every time.
     order = np.argsort(kinds * len(classes) + labels) if codes is None else np.lexsort((labels, codes, kinds))
@@ -140,17 +141,6 @@ def estimate_bayes_error(
         n_groups=None if codes is None else int(codes.max()) + 1,
         confidence=float(confidence),
     )
-
-
-def _group_codes(groups: ArrayLike | None, kinds: Codes) -> Codes | None:
-    if groups is None:
-        return None
-    if isinstance(groups, str) and groups != "duplicates":
-        raise ValueError(f"groups must be 'duplicates' or have one entry per row, not {groups!r}")
-    codes = kinds if isinstance(groups, str) else as_group_codes(groups, len(kinds))
-    if not codes.any():
-        raise ValueError("groups must make at least 2 groups, but all rows fall in one")
-    return codes
 
 
 def _trend(

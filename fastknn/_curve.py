@@ -1,12 +1,13 @@
 """The held-out error at every k, from one search for the largest k and one pass of cumulative votes."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastknn._core.losses import mean_losses
 from fastknn._targets import Labels, Targets
 from fastknn._vote import ClassScale, VoteRule
 
@@ -21,7 +22,7 @@ _BLOCK_VALUES = 2**21  # bounds the predictions that are held at once
 class HeldOut(NamedTuple):
     """Rows and their nearest training rows, all numbered as in the whole table."""
 
-    rows: Array
+    rows: Array | slice  # a slice only for all rows, each held out once
     distances: Array
     indices: Array
     train: Array | None = None  # None: all rows outside the held-out row's group
@@ -36,7 +37,7 @@ class Curve(NamedTuple):
     @property
     def is_falling(self) -> bool:
         """Whether the lowest error lies in the last quarter of the grid."""
-        return len(self.ks) > 1 and bool(self.ks[self.errors.argmin()] > 0.75 * self.ks[-1])
+        return len(self.ks) > 1 and (int(self.ks[self.errors.argmin()]) > 0.75 * int(self.ks[-1]))
 
 
 def _members(codes: Array) -> list[Array]:
@@ -54,13 +55,21 @@ class Scorer:
     groups: Array | None = None
 
     def curve(self, held_out: Iterable[HeldOut], ks: Array) -> Curve:
-        rows, losses, n_copies = [], [], 0
+        rows: list[Any] = []
+        losses, n_copies = [], 0
         for part in held_out:
-            n_copies += int(np.count_nonzero(part.distances[:, 0] == 0))
-            for block, scale in self._blocks(part, len(ks)):
-                rows.append(part.rows[block])
-                losses.append(self._losses(rows[-1], part.distances[block], part.indices[block], scale, ks).T)
-        return Curve(ks, *self._average(np.concatenate(rows), np.concatenate(losses, axis=1)), n_copies)
+            n_copies += len(part.distances) - int(np.count_nonzero(part.distances[:, 0]))
+            rows.append(part.rows)
+            losses.append(self._losses(part, ks))
+        if isinstance(rows[0], slice):
+            errors, stderr = self._average(losses[0], rows[0], self.groups)
+        else:
+            # A group, or a row that several splits hold out, counts as one observation.
+            held = np.concatenate(rows)
+            units = held if self.groups is None else self.groups[held]
+            repeats = np.bincount(units).max() > 1
+            errors, stderr = self._average(np.concatenate(losses), held, units if repeats else None)
+        return Curve(ks, errors, stderr, n_copies)
 
     def default_curve(self, search: Callable[[int], Iterable[HeldOut]], limit: int) -> Curve:
         """The curve over the default grid, for training sets of at least `limit` rows."""
@@ -74,48 +83,47 @@ class Scorer:
                 return curve
             last *= 2
 
-    def _blocks(self, part: HeldOut, n_ks: int) -> Iterator[tuple[Array | slice, ClassScale]]:
-        """Pieces of `part`, each with the class weights that a refit without its rows would have."""
-        y, scale = self.y, ClassScale()
-        if isinstance(y, Labels):
-            scale = y.scale
-            if scale.sizes is not None and part.train is not None:
-                scale = ClassScale.balanced(np.bincount(y.values[part.train], minlength=len(y.classes)))
-            elif scale.sizes is not None:
-                # Without groups, all rows of a class leave the same counts behind.
-                for block in _members(y.values if self.groups is None else self.groups):
-                    gone = y.values[block[:1] if self.groups is None else block]
-                    yield block, ClassScale.balanced(y.counts - np.bincount(gone, minlength=len(y.classes)))
-                return
-        step = max(1, _BLOCK_VALUES // (n_ks * y.values[0].size))
-        for start in range(0, len(part.rows), step):
-            yield slice(start, start + step), scale
-
-    def _losses(self, rows: Array, distances: Array, indices: Array, scale: ClassScale, ks: Array) -> Array:
+    def _losses(self, part: HeldOut, ks: Array) -> Array:
         """A (rows, ks) table."""
-        y, true = self.y, self.y.values[rows][:, None]
-        if isinstance(y, Labels):
-            return np.not_equal(
-                self.rule.winners(distances, indices, y.values, len(y.classes), scale, ks), true
-            )
-        gaps = np.abs(self.rule.means(distances, indices, y.values, ks) - true)
-        losses = gaps * gaps if self.scoring == "squared_error" else gaps
-        return np.asarray(losses.mean(axis=2) if losses.ndim == 3 else losses)
+        y, true = self.y, self.y.values[part.rows]
+        if isinstance(y, Targets):
+            return self._gaps(part, true, ks)
+        n_classes, scale = len(y.classes), y.scale
+        # Balanced class weights are those that a refit without the held-out rows would have.
+        if scale.sizes is not None and part.train is not None:
+            scale = ClassScale.balanced(np.bincount(y.values[part.train], minlength=n_classes))
+        elif scale.sizes is not None:
+            misses = np.empty((len(true), len(ks)), bool)
+            # Without groups, all rows of a class leave the same counts behind.
+            for block in _members(true if self.groups is None else self.groups):
+                gone = true[block[:1] if self.groups is None else block]
+                scale = ClassScale.balanced(y.counts - np.bincount(gone, minlength=n_classes))
+                near = part.distances[block], part.indices[block]
+                misses[block] = self.rule.misses(*near, y.values, n_classes, scale, true[block], ks)
+            return misses
+        return self.rule.misses(part.distances, part.indices, y.values, n_classes, scale, true, ks)
 
-    def _average(self, rows: Array, losses: Array) -> tuple[Array, Array]:
-        """The mean of each row of the (ks, held-out rows) table of losses, and its standard error."""
-        strata = np.zeros(len(rows), np.intp)
-        if self.scoring == "balanced_error":
-            strata = np.unique(self.y.values[rows], return_inverse=True)[1]
-        sizes = np.bincount(strata)
-        shares = 1 / (len(sizes) * sizes[strata])
-        # A group, or a row that several splits hold out, counts as one observation.
-        units = rows if self.groups is None else self.groups[rows]
-        errors, stderr = np.empty(len(losses)), np.empty(len(losses))
-        for at, loss in enumerate(losses):
-            means = np.bincount(strata, loss) / sizes if len(sizes) > 1 else loss.mean(keepdims=True)
-            residuals = np.bincount(units, (loss - means.take(strata)) * shares)
-            largest = np.abs(residuals).max() or 1.0  # squared errors may overflow if squared again
-            # Held-out rows share their neighbours, which makes n of them worth about n / 2.
-            errors[at], stderr[at] = means.mean(), largest * np.sqrt(2 * np.square(residuals / largest).sum())
-        return errors, stderr
+    def _gaps(self, part: HeldOut, true: Array, ks: Array) -> Array:
+        """The squared or absolute errors, averaged over the outputs."""
+        losses = np.empty((len(true), len(ks)))
+        step = max(1, _BLOCK_VALUES // (len(ks) * true[0].size))
+        measure = np.square if self.scoring == "squared_error" else np.abs
+        for start in range(0, len(true), step):
+            block = slice(start, start + step)
+            gaps = self.rule.means(part.distances[block], part.indices[block], self.y.values, ks)
+            gaps -= true[block, None]
+            if gaps.ndim == 2:
+                measure(gaps, out=losses[block])
+            else:
+                measure(gaps, out=gaps).mean(axis=2, out=losses[block])
+        return losses
+
+    def _average(self, losses: Array, rows: Array | slice, units: Array | None) -> tuple[Array, Array]:
+        """The mean loss at each k, and its standard error if each unit is one observation."""
+        strata = self.y.values[rows] if self.scoring == "balanced_error" else None
+        if units is not None:
+            order = np.argsort(units, kind="stable")
+            losses, units, strata = losses[order], units[order], None if strata is None else strata[order]
+        errors, stderr = mean_losses(losses, strata, units)
+        # Held-out rows share their neighbours, which makes n of them worth about n / 2.
+        return errors, stderr * 2**0.5

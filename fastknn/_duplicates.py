@@ -1,11 +1,13 @@
 """Finds identical rows, and gives rows a key to sort by that depends on their values alone."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastknn._core.distinct import number_rows
+from fastknn._validation import as_choice, as_group_codes
 
 _CHUNK_VALUES = 1 << 15  # keeps the temporaries in cache
 
@@ -16,6 +18,20 @@ def distinct_rows(rows: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
     plain = np.add(rows, 0, order="C") if rows.dtype.kind == "f" else np.ascontiguousarray(rows)
     firsts, codes = number_rows(plain.view(np.uint8))
     return plain if len(firsts) == len(plain) else plain[firsts], codes.astype(np.intp)
+
+
+def held_out_groups(
+    groups: object, n_rows: int, kinds: Callable[[], NDArray[np.intp]]
+) -> NDArray[np.int64] | None:
+    """The codes of a `groups` argument. `kinds()` gives those of "duplicates": one for each distinct row."""
+    if groups is None:
+        return None
+    if isinstance(groups, str):
+        as_choice(groups, "groups, if not a label for each row,", ("duplicates",))
+    codes = kinds() if isinstance(groups, str) else as_group_codes(groups, n_rows)
+    if not codes.any():
+        raise ValueError("groups must make at least 2 groups, but all rows fall in one")
+    return codes
 
 
 def content_ranks(points: NDArray[Any]) -> NDArray[np.intp]:

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fastknn._labels import encode_labels, merge_classes
+from fastknn._labels import check_classes, encode_labels, merge_classes, tally_labels
 from fastknn._model import KNNModel
 from fastknn._targets import Labels, Targets
 from fastknn._validation import as_targets
@@ -68,7 +68,7 @@ class KNNClassifier(KNNModel[Labels]):
 
     def fit(self, X: object, y: object) -> Self:
         """Learn from the rows of X and their labels y, of any sortable type. Both are copied."""
-        return self._start(X, lambda n_rows: Labels.of(y, n_rows, self.class_weight))
+        return self._start(X, lambda n_rows: Labels.of(tally_labels(y, n_rows), self.class_weight))
 
     def partial_fit(self, X: object, y: object, classes: object = None) -> Self:
         """Add rows. New classes may appear at any time; `classes` gives them their columns in advance.
@@ -85,7 +85,8 @@ class KNNClassifier(KNNModel[Labels]):
 
         if self._fit is None:
             return self._start(
-                X, lambda n_rows: declare(Labels.of(y, n_rows, self.class_weight, complete=False))
+                X,
+                lambda n_rows: declare(Labels.of(tally_labels(y, n_rows), self.class_weight, complete=False)),
             )
         fit, _ = self._ready()
         rows = fit.rows(X)
@@ -108,6 +109,7 @@ class KNNClassifier(KNNModel[Labels]):
         rule, distances, indices, known = self._search(X, False)
         weights = _score_weights(sample_weight, len(indices))
         classes, codes = encode_labels(y, len(indices))
+        check_classes(classes)
         _, known_codes, true_codes = merge_classes(known.classes, classes)
         winners = rule.winners(distances, indices, known.values, len(known.classes), known.scale)
         return float(np.average(known_codes[winners] == true_codes[codes], weights=weights))

@@ -7,9 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastknn._core.distinct import number_rows
+from fastknn._core.labels import count_labels
 
 Array = NDArray[Any]
 Codes = NDArray[np.int32]
+Tally = tuple[Array, Codes, NDArray[np.int64]]
 
 
 def is_missing(value: Any) -> bool:
@@ -26,7 +28,9 @@ def _objects(values: Any) -> Array:
 
 
 def _as_column(y: Any, n_rows: int | None, name: str) -> Array:
-    if isinstance(y, list | tuple):
+    if type(y) is np.ndarray:
+        labels = y
+    elif isinstance(y, list | tuple):
         # NumPy would turn [1, "a"] and ["a", nan] into text, and [-1, 2**63] into floats.
         nested = len(y) and (isinstance(y[0], list) or (hasattr(y[0], "__array__") and not np.isscalar(y[0])))
         labels = np.array([np.asarray(row).tolist() for row in y], object) if nested else _objects(y)
@@ -66,9 +70,9 @@ def _narrowed(classes: Array) -> Array:
     return narrow if narrow.tolist() == classes.tolist() or narrow.dtype.kind in "Mm" else classes
 
 
-def encode_labels(y: object, n_rows: int | None, name: str = "y") -> tuple[Array, Codes]:
-    """(classes, codes), where classes is sorted and classes[codes] equals y in value and type."""
-    values, codes = _distinct(_as_column(y, n_rows, name))
+def _sort_labels(labels: Array, listed: bool, name: str) -> tuple[Array, Codes]:
+    """encode_labels for a column of any type. Only its distinct values are sorted."""
+    values, codes = _distinct(labels)
     if values.dtype.kind == "O":
         missing = np.fromiter(map(is_missing, values), bool, len(values))
     else:
@@ -82,10 +86,45 @@ def encode_labels(y: object, n_rows: int | None, name: str = "y") -> tuple[Array
     except TypeError as error:
         raise TypeError(f"{name} must hold labels of one sortable type: {error}") from error
     if classes.dtype.kind == "O" and (
-        isinstance(y, list | tuple) or all(isinstance(label, Integral | np.bool_) for label in classes)
+        listed or all(isinstance(label, Integral | np.bool_) for label in classes)
     ):
         classes = _narrowed(classes)
     return classes, order.astype(np.int32).take(codes)
+
+
+def encode_labels(y: object, n_rows: int | None, name: str = "y") -> tuple[Array, Codes]:
+    """(classes, codes), where classes is sorted and classes[codes] equals y in value and type."""
+    labels = _as_column(y, n_rows, name)
+    counted = count_labels(labels)
+    return counted[:2] if counted else _sort_labels(labels, isinstance(y, list | tuple), name)
+
+
+def tally_labels(y: object, n_rows: int | None) -> Tally:
+    """encode_labels, and the rows in each class."""
+    labels = _as_column(y, n_rows, "y")
+    if counted := count_labels(labels):
+        return counted
+    classes, codes = _sort_labels(labels, isinstance(y, list | tuple), "y")
+    return classes, codes, np.bincount(codes)
+
+
+def non_class(classes: Array) -> float | None:
+    """A fractional or infinite float among these values, which shows that they are measurements."""
+    if classes.dtype.kind == "O":
+        classes = np.array([value for value in classes if isinstance(value, float | np.floating)])
+    if classes.dtype.kind != "f":
+        return None
+    faulty = classes[np.isinf(classes) | (classes != np.floor(classes))]
+    return float(faulty[0]) if len(faulty) else None
+
+
+def check_classes(classes: Array) -> None:
+    """Refuse labels that a classifier would turn into one class for each row."""
+    if (value := non_class(classes)) is not None:
+        raise ValueError(
+            f"y has the value {value}, but labels that are floats must be finite whole numbers: use "
+            "KNNRegressor for a continuous target, or pass these classes as strings or integers"
+        )
 
 
 def merge_classes(old: Array, new: Array) -> tuple[Array, Codes, Codes]:

@@ -24,9 +24,6 @@ Array = NDArray[Any]
 Neighbors = tuple[NDArray[np.float64], NDArray[np.int64]]
 Y = TypeVar("Y", Labels, Targets)
 
-# Parameters that need no refit: the next call uses their new values.
-_LIVE = frozenset({"n_neighbors", "weights", "temperature", "tie_break", "n_jobs"})
-
 
 @dataclass(slots=True)
 class Fit(Generic[Y]):
@@ -73,7 +70,7 @@ class Fit(Generic[Y]):
 
 def leave_out(index: Index, groups: Array | None, progress: bool, k: int) -> Iterator[HeldOut]:
     """Each row's k neighbours outside its own group."""
-    yield HeldOut(np.arange(len(index)), *index.query_self(k, groups=groups, progress=progress))
+    yield HeldOut(slice(None), *index.query_self(k, groups=groups, progress=progress))
 
 
 def _choose_k(index: Index, y: Labels | Targets, rule: VoteRule) -> int:
@@ -106,13 +103,12 @@ class KNNModel(Estimator, ABC, Generic[Y]):
     def _load_y(self, state: dict[str, Any]) -> Y:
         """The inverse of _dump_y."""
 
-    def __setattr__(self, name: str, value: object) -> None:
-        super().__setattr__(name, value)
-        if name in _LIVE:
-            super().__setattr__("_rule", None)
-
     def _new_rule(self) -> VoteRule:
-        return VoteRule(self.weights, self.temperature, getattr(self, "tie_break", "nearest"), self.n_jobs)
+        return VoteRule(*self._vote_options())
+
+    def _vote_options(self) -> tuple[Weights, float, str, int | None]:
+        """With n_neighbors, these are the parameters that need no refit."""
+        return self.weights, self.temperature, getattr(self, "tie_break", "nearest"), self.n_jobs
 
     def _fitted(self) -> Fit[Y]:
         if self._fit is None:
@@ -122,7 +118,7 @@ class KNNModel(Estimator, ABC, Generic[Y]):
     def _ready(self) -> tuple[Fit[Y], VoteRule]:
         """The fit and the vote, brought up to date with parameters that changed since the last call."""
         fit, rule = self._fitted(), self._rule
-        if rule is None:
+        if rule is None or rule.options != self._vote_options():
             rule = self._new_rule()
             fit.index.n_jobs = self.n_jobs
             if fit.features is not None:

@@ -1,6 +1,6 @@
 """select_k: the held-out error at every k, and the k to use."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,20 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastknn._curve import HeldOut, Scorer
-from fastknn._duplicates import distinct_rows
+from fastknn._duplicates import distinct_rows, held_out_groups
 from fastknn._estimators import KNNClassifier, KNNRegressor
 from fastknn._folds import Fold, make_folds
-from fastknn._labels import encode_labels
+from fastknn._index import Index
+from fastknn._labels import Tally, non_class, tally_labels
 from fastknn._model import KNNModel, leave_out
 from fastknn._targets import Labels, Targets
-from fastknn._validation import (
-    as_choice,
-    as_count,
-    as_group_codes,
-    as_targets,
-    as_training_rows,
-    check_values,
-)
+from fastknn._validation import as_choice, as_count, as_targets, as_training_rows
 
 Array = NDArray[Any]
 
@@ -77,27 +71,30 @@ class KSelection:
         return "\n".join(lines)
 
 
-def _default_scoring(y: Any, n_rows: int) -> str:
-    """Regression for several outputs, and for floats that are fractional or too varied to be classes."""
-    first = y[0] if isinstance(y, list | tuple) and y else None
+def _as_classes(y: Any, n_rows: int) -> Tally | None:
+    """None for a target to regress: several outputs, or floats that are fractional or too varied."""
+    first = y[0] if isinstance(y, (list, tuple)) and y else None
     if not isinstance(first, tuple) and (np.shape(y)[1:] if first is None else np.shape(first)) > (1,):
-        return "squared_error"
-    values = encode_labels(y, n_rows)[0].tolist()
-    if not any(isinstance(value, float) for value in values):
-        return "error"
-    whole = all(float(value).is_integer() for value in values)
-    return "error" if whole and len(values) <= max(20, n_rows**0.5) else "squared_error"
+        return None
+    tally = tally_labels(y, n_rows)
+    classes = tally[0]
+    varied = len(classes) > max(20, n_rows**0.5) and any(isinstance(c, float | np.floating) for c in classes)
+    return None if varied or non_class(classes) is not None else tally
 
 
 def _as_ks(ks: Iterable[int], limit: int) -> NDArray[np.int64]:
-    if not isinstance(ks, Iterable):
+    values: Sequence[int]
+    if isinstance(ks, range) and ks.start > 0 and ks.step > 0:
+        values = ks
+    elif isinstance(ks, Iterable):
+        values = sorted({as_count(k, "each of ks") for k in ks})
+    else:
         raise TypeError(f"ks must list the values of k to try, such as range(1, 31), not {ks!r}")
-    values = sorted({as_count(k, "each of ks") for k in ks})
     if not values:
         raise ValueError("ks is empty")
     if values[-1] > limit:
         raise ValueError(f"ks reaches {values[-1]}, but the smallest training set has {limit} rows")
-    return np.array(values, np.int64)
+    return np.fromiter(values, np.int64, len(values))
 
 
 def _search_folds(
@@ -105,8 +102,10 @@ def _search_folds(
 ) -> Iterator[HeldOut]:
     for train, test in folds:
         features, index = model._build(rows.take(train, axis=0), copy=False)
-        queries = rows[test] if features is None else features.transform(rows[test])
-        distances, indices = index.query(queries, k, progress=progress)
+        queries = rows.take(test, axis=0)
+        distances, indices = index.query(
+            queries if features is None else features.transform(queries), k, progress=progress
+        )
         yield HeldOut(test, distances, train.take(indices), train)
 
 
@@ -138,35 +137,34 @@ def select_k(
     """
     as_choice(rule, "rule", _RULES)
     rows = as_training_rows(X)
-    scoring = _default_scoring(y, len(rows)) if scoring is None else as_choice(scoring, "scoring", _SCORINGS)
+    if scoring is None:
+        tally = _as_classes(y, len(rows))
+        scoring = "squared_error" if tally is None else "error"
+    else:
+        tally = (
+            tally_labels(y, len(rows)) if as_choice(scoring, "scoring", _SCORINGS) in _CLASSIFYING else None
+        )
     model: KNNClassifier | KNNRegressor
     known: Labels | Targets
-    if scoring in _CLASSIFYING:
+    if tally is not None:
         model = KNNClassifier(1, **options)
-        known = Labels.of(y, len(rows), model.class_weight)
+        known = Labels.of(tally, model.class_weight)
     else:
         model = KNNRegressor(1, **options)
         known = Targets.of(as_targets(y, len(rows)))
     vote = model._new_rule()
-    check_values(rows, "X")  # a fold's index would name the wrong row
-
-    codes: Array | None = None
-    if isinstance(groups, str):
-        as_choice(groups, "groups, if not a label for each row,", ("duplicates",))
-        codes = distinct_rows(rows)[1]
-    elif groups is not None:
-        codes = as_group_codes(groups, len(rows))
+    codes = held_out_groups(groups, len(rows), lambda: distinct_rows(rows)[1])
     unit = "" if codes is None else f" in {codes.max() + 1:,} groups"
 
     if cv is None:
         limit = len(rows) - (1 if codes is None else int(np.bincount(codes).max()))
         if limit < 1:
-            raise ValueError(
-                f"holding rows out needs at least 2 {'rows' if codes is None else 'groups'}, not 1"
-            )
+            raise ValueError("holding rows out needs at least 2 rows, not 1")
         search = partial(leave_out, model._build(rows, copy=False)[1], codes, progress)
         method = "Leave-one-out" if codes is None else "Leave-one-group-out"
     else:
+        # Checks the values, as a fold's own index would name the wrong row.
+        Index(rows, metric=model.metric, p=model.p, n_jobs=model.n_jobs, copy=False)
         folds = make_folds(cv, rows, known.values, scoring in _CLASSIFYING, codes, seed)
         limit = min(len(train) for train, _ in folds)
         search = partial(_search_folds, model, rows, folds, progress)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fastknn._labels import encode_labels, merge_classes
+from fastknn._labels import Tally, check_classes, merge_classes
 from fastknn._vote import ClassScale, ClassWeight, class_scale
 
 Array = NDArray[Any]
@@ -32,15 +32,16 @@ class Labels(NamedTuple):
     scale: ClassScale
 
     @classmethod
-    def of(cls, y: object, n_rows: int, class_weight: ClassWeight, *, complete: bool = True) -> Self:
-        classes, codes = encode_labels(y, n_rows)
-        counts = np.bincount(codes)
+    def of(cls, tally: Tally, class_weight: ClassWeight, *, complete: bool = True) -> Self:
+        classes, codes, counts = tally
+        check_classes(classes)
         return cls(
             codes, codes, classes, counts, class_scale(class_weight, classes, counts, complete=complete)
         )
 
     def extended(self, classes: Array, codes: Array, class_weight: ClassWeight) -> "Labels":
         """These labels followed by classes[codes]."""
+        check_classes(classes)
         merged, old_codes, new_codes = merge_classes(self.classes, classes)
         values, store = self.values, self.store
         if old_codes[-1] != len(old_codes) - 1:  # a new class sorts before an old one

@@ -25,6 +25,8 @@ def _place(position: Any) -> str:
 
 
 def _as_array(X: Any, name: str) -> NDArray[Any]:
+    if type(X) is np.ndarray:
+        return X
     if hasattr(type(X), "todense"):
         raise TypeError(f"{name} is sparse, and fastknn searches dense data: pass {name}.toarray()")
     if np.ma.isMaskedArray(X) and np.ma.is_masked(X):
@@ -128,13 +130,17 @@ def as_targets(y: object, n_rows: int, name: str = "y") -> NDArray[np.float64]:
         raise ValueError(
             f"{name} must have a value, or a row of values, for each of {n_rows} rows, not {found}"
         )
-    targets = np.array(_as_real(values, name), np.float64, order="C")
-    check_values(targets, name)
+    real = values if values.dtype in _READABLE else _as_real(values, name)
+    targets = real.astype(np.float64, order="C")
+    if real.dtype.kind == "f":
+        check_values(targets, name)
     return targets
 
 
 def column_names(X: Any) -> list[Any] | None:
     """The names of a pandas, polars or Arrow table's columns."""
+    if type(X) is np.ndarray:
+        return None
     for attribute in ("column_names", "columns"):
         if hasattr(type(X), attribute):
             return list(getattr(X, attribute))

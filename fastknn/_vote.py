@@ -21,7 +21,7 @@ Array = NDArray[Any]
 Weights = str | Callable[[NDArray[np.float64]], ArrayLike]
 ClassWeight = str | Mapping[Any, float] | None
 
-_WEIGHTINGS = {"uniform": Weighting.UNIFORM, "distance": Weighting.DISTANCE, "softmax": Weighting.SOFTMAX}
+_WEIGHTINGS = {name: int(Weighting[name.upper()]) for name in ("uniform", "distance", "softmax")}
 
 
 class ClassScale(NamedTuple):
@@ -94,12 +94,13 @@ class VoteRule:
         tie_break: str = "nearest",
         n_jobs: int | None = None,
     ) -> None:
+        self.options = weights, temperature, tie_break, n_jobs
         self._function = weights if callable(weights) else None
         if self._function is None:
-            self._weighting = int(_WEIGHTINGS[as_choice(weights, "weights, if not a function,", _WEIGHTINGS)])
+            self._weighting = _WEIGHTINGS[as_choice(weights, "weights, if not a function,", _WEIGHTINGS)]
         else:
             self._weighting = int(Weighting.GIVEN)
-        if not isinstance(temperature, Real):
+        if not isinstance(temperature, (float, Real)):  # an abstract class is slow to ask
             raise TypeError(f"temperature must be a number, not {temperature!r}")
         self._temperature: float = float(temperature)
         if not 0 < self._temperature < math.inf:
@@ -117,15 +118,26 @@ class VoteRule:
         ks: Array | None = None,
     ) -> NDArray[np.int32]:
         """The code of the winning class for each query."""
-        if ks is not None and self._function is not None:
-            return _each_k(self.winners, distances, indices, ks, codes, n_classes, scale)
-        return self._elect(distances, indices, codes, n_classes, scale, ks, False)
+        return self._elect(distances, indices, codes, n_classes, scale, False, None, ks)
+
+    def misses(
+        self,
+        distances: Array,
+        indices: Array,
+        codes: Array,
+        n_classes: int,
+        scale: ClassScale,
+        truth: Array,
+        ks: Array,
+    ) -> NDArray[np.bool_]:
+        """Whether each query's winner differs from its code in `truth`."""
+        return self._elect(distances, indices, codes, n_classes, scale, False, truth, ks)
 
     def shares(
         self, distances: Array, indices: Array, codes: Array, n_classes: int, scale: ClassScale = UNSCALED
     ) -> NDArray[np.float64]:
         """Each class's share of each query's vote. A row's argmax is its winner."""
-        return self._elect(distances, indices, codes, n_classes, scale, None, True)
+        return self._elect(distances, indices, codes, n_classes, scale, True, None)
 
     def means(
         self, distances: Array, indices: Array, targets: Array, ks: Array | None = None
@@ -144,14 +156,17 @@ class VoteRule:
         codes: Array,
         n_classes: int,
         scale: ClassScale,
-        ks: Array | None,
         shares: bool,
+        truth: Array | None,
+        ks: Array | None = None,
     ) -> Array:
         if self._function is not None:
+            if ks is not None:
+                return _each_k(self._elect, distances, indices, ks, codes, n_classes, scale, shares, truth)
             distances = _called_weights(self._function, distances)
         return elect(
             distances, indices, codes, n_classes, self._weighting, self._temperature, self._lowest,
-            scale.weights, scale.sizes, ks, shares, self._n_jobs,
+            scale.weights, scale.sizes, ks, shares, truth, self._n_jobs,
         )  # fmt: skip
 
 

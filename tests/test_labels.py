@@ -6,11 +6,12 @@ import pandas as pd
 import polars as pl
 import pytest
 from hypothesis import given
+from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from numpy.testing import assert_array_equal
 
-from fastknn import KNNClassifier
-from fastknn._labels import encode_labels
+from fastknn import KNNClassifier, estimate_bayes_error, select_k
+from fastknn._labels import encode_labels, tally_labels
 from fastknn._validation import as_group_codes
 
 BIG = [2**53 + 1, 2**53, 2**53 + 1]
@@ -28,6 +29,36 @@ def test_codes_equal_numpy_unique(y):
         encode_labels(y[::2], 20), np.unique(y[::2], return_inverse=True), strict=True
     ):
         assert_array_equal(found, expected)
+
+
+@given(
+    st.sampled_from([*"?bBhHiIqQefdg", ">i4", ">f8"]),
+    st.sampled_from([0, -3, 120, 250, 2**15 - 9, 2**29 - 9, -(2**29) - 9, 2**31 - 9, 2**32, 2**62]),
+    st.lists(st.integers(0, 20) | st.just(2000), min_size=1, max_size=30),
+)
+def test_whole_numbers_are_tallied_in_any_dtype_and_range(dtype, low, offsets):
+    with np.errstate(over="ignore"):
+        y = (low + np.array(offsets)).astype(dtype)[::-1]
+    tally = tally_labels(y, len(y))
+    for found, expected in zip(tally, np.unique(y, return_inverse=True, return_counts=True), strict=True):
+        assert_array_equal(found, expected)
+    assert tally[0].dtype.type == y.dtype.type
+
+
+@pytest.mark.parametrize("value", [0.5, np.inf, -np.inf])
+@pytest.mark.parametrize("holder", [list, np.array, np.float16, lambda y: pd.Series(y, dtype=object)])
+def test_measurements_are_not_labels(value, holder):
+    X, y = np.arange(4)[:, None], holder([1, 1, 2, value])
+    fitted = KNNClassifier(1).fit(X, [1, 1, 2, 2])
+    for call in (fitted.fit, fitted.partial_fit, fitted.score, KNNClassifier().partial_fit):
+        with pytest.raises(ValueError, match=f"{value}.*KNNRegressor"):
+            call(X, y)
+    assert fitted.predict(X).tolist() == [1, 1, 2, 2]
+    with pytest.raises(ValueError, match="KNNRegressor"):
+        select_k(X, y, scoring="error")
+    with pytest.raises(ValueError, match="not measurements"):
+        estimate_bayes_error(X, y)
+    assert as_group_codes(y, 4).max() == 2
 
 
 def test_many_distinct_labels():
@@ -50,7 +81,8 @@ def test_many_distinct_labels():
         ([2**63 + 1, -1, 2**63], [2**63 + 1, -1, 2**63], "O"),
         (range(3), [0, 1, 2], "i"),
         (pd.Series([True, False, True], dtype="boolean"), [True, False, True], "b"),
-        (np.array([0.0, -0.0, 0.5]), [0.0, 0.0, 0.5], "f"),
+        (np.array([0.0, -0.0, 5.0]), [0.0, 0.0, 5.0], "f"),
+        (np.array([0.0, -0.0, 1e20]), [0.0, 0.0, 1e20], "f"),
         (["b", "a", "bb"], ["b", "a", "bb"], "U"),
         (["a\0", "a", "b"], ["a\0", "a", "b"], "O"),
         (pd.Series(["b", "a", "b"], dtype="string"), ["b", "a", "b"], "O"),

@@ -30,6 +30,10 @@ def test_one_pass_gives_the_vote_at_every_k(seed, k, n_classes, weights, tie_bre
     rule = VoteRule(weights, 0.7, tie_break)
     winners = rule.winners(distances, indices, codes, n_classes, ks=ks)
     means = rule.means(distances, indices, targets, ks)
+    truth = rng.integers(n_classes, size=20)
+    misses = rule.misses(distances, indices, codes, n_classes, ClassScale(), truth, ks[::2])
+    assert_array_equal(misses, winners[:, ::2] != truth[:, None])
+    assert_array_equal(rule.means(distances, indices, targets[:, 1], ks), means[..., 1])
     for at in ks:
         near = distances[:, :at], indices[:, :at]
         expected, _ = vote_reference.classify(

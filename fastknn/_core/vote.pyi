@@ -22,6 +22,7 @@ def elect(
     class_sizes: NDArray[Any] | None,
     ks: NDArray[Any] | None,
     shares: bool,
+    truth: NDArray[Any] | None,
     n_jobs: int | None,
 ) -> NDArray[Any]: ...
 def average(

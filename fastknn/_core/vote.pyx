@@ -6,9 +6,10 @@ order. So the tally after j neighbours is, bit for bit, that of a search for j, 
 
 cimport numpy as cnp
 from libc.math cimport exp, frexp, ldexp, nextafter
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
 
+from fastknn._core.arrays cimport plain
 from fastknn._core.threads cimport Task, run, thread_count
 
 cnp.import_array()
@@ -59,8 +60,11 @@ cdef struct Election:
     const double* class_weights  # NULL, or what multiplies each class's tally
     const double* class_sizes  # NULL, or what divides it: unlike a reciprocal, this keeps ties exact
     bint lowest
+    # One of these three is the result.
     int32_t* winners
     double* shares
+    uint8_t* misses
+    const int32_t* truth  # each query's code, for `misses`
 
 
 cdef struct Averaging:
@@ -88,6 +92,13 @@ cdef inline double weight(const Ballots* b, const double* distances, Py_ssize_t 
     if b.weighting == SOFTMAX:
         return exp((distances[0] - distances[j]) / b.temperature)
     return distances[j]
+
+
+cdef inline void declare(const Election* e, Py_ssize_t query, Py_ssize_t stop, int32_t leader) noexcept nogil:
+    if e.winners:
+        e.winners[query * e.ballots.n_ks + stop] = leader
+    elif e.misses:
+        e.misses[query * e.ballots.n_ks + stop] = leader != e.truth[query]
 
 
 cdef inline double score(const Election* e, const Tally* tallies, int32_t code) noexcept nogil:
@@ -123,9 +134,34 @@ cdef inline int32_t count(const Election* e, Py_ssize_t query, const int32_t* vo
             best ^= (best ^ total.bits) & ahead
             best_rank ^= (best_rank ^ rank) & ahead
             leader ^= (leader ^ code) & <int32_t>ahead
-        if e.winners:
-            e.winners[query * b.n_ks + stop] = leader
+        declare(e, query, stop, leader)
     return leader
+
+
+cdef inline void count_heads(const Election* e, Py_ssize_t query, const int32_t* votes, int64_t* standings,
+                             bint lowest) noexcept nogil:
+    """count() where every vote weighs 1, so that one integer orders the classes.
+
+    Its high half is the class's votes, and its low half is larger for the class that wins a tie.
+    """
+    cdef const Ballots* b = &e.ballots
+    cdef int64_t standing, best = 0
+    cdef int32_t rank
+    cdef Py_ssize_t j, stop = 0
+    for j in range(b.ks[b.n_ks - 1]):
+        standing = max(standings[votes[j]], <int64_t>INT32_MAX - (votes[j] if lowest else j)) + (1LL << 32)
+        standings[votes[j]] = standing
+        best = max(best, standing)
+        if j + 1 == b.ks[stop]:
+            rank = INT32_MAX - <int32_t>best
+            declare(e, query, stop, rank if lowest else votes[rank])
+            stop += 1
+    if e.n_classes <= b.width:
+        for j in range(e.n_classes):
+            standings[j] = 0
+    else:
+        for j in range(b.width):
+            standings[votes[j]] = 0
 
 
 cdef inline void share_out(const Election* e, const int32_t* votes, const Tally* tallies, int32_t winner,
@@ -157,6 +193,10 @@ cdef void elect_item(void* context, Py_ssize_t item, int thread) noexcept nogil:
         if <uint32_t>votes[j] >= <uint64_t>e.n_classes:
             (<Ballots*>context).out_of_range = True
             return
+    if b.weighting == UNIFORM and not (e.class_weights or e.class_sizes or e.shares):
+        for query in range(start, stop):
+            count_heads(&e, query, votes + (query - start) * b.width, <int64_t*>tallies, e.lowest)
+        return
     for query in range(start, stop):
         winner = count(&e, query, votes, tallies)
         if e.shares:
@@ -167,36 +207,48 @@ cdef void elect_item(void* context, Py_ssize_t item, int thread) noexcept nogil:
         votes += b.width
 
 
+cdef inline bint average_query(const Averaging* a, Py_ssize_t query, double* sums, Py_ssize_t outputs,
+                               bint uniform) noexcept nogil:
+    """False if a neighbour is out of range."""
+    cdef const Ballots* b = &a.ballots
+    cdef const double* distances = b.distances + query * b.width
+    cdef double unit = 0 if uniform else weight_unit(b, distances), total = 0, w
+    cdef Py_ssize_t j = 0, stop, output
+    cdef int64_t row
+    for output in range(outputs):
+        sums[output] = 0
+    for stop in range(b.n_ks):
+        while j < b.ks[stop]:
+            row = b.indices[query * b.width + j]
+            if <uint64_t>row >= <uint64_t>b.training_rows:
+                return False
+            w = 1 if uniform else weight(b, distances, j, unit)
+            total += w
+            for output in range(outputs):
+                sums[output] += w * a.targets[row * outputs + output]
+            j += 1
+        for output in range(outputs):
+            a.means[(query * b.n_ks + stop) * outputs + output] = sums[output] / total
+    return True
+
+
 cdef void average_item(void* context, Py_ssize_t item, int thread) noexcept nogil:
     cdef Averaging a = (<Averaging*>context)[0]
     cdef const Ballots* b = &a.ballots
-    cdef Py_ssize_t start = item * b.item_queries, query, j, stop, output
-    cdef double* sums = <double*>(b.scratch + thread * b.scratch_bytes)
-    cdef const double* distances
-    cdef double unit, total, w
-    cdef int64_t row
+    cdef Py_ssize_t start = item * b.item_queries, query
+    cdef double only_sum
+    cdef bint done
     for query in range(start, min(start + b.item_queries, b.queries)):
-        distances = b.distances + query * b.width
-        unit = weight_unit(b, distances)
-        total = j = 0
-        for stop in range(b.n_ks):
-            while j < b.ks[stop]:
-                row = b.indices[query * b.width + j]
-                if <uint64_t>row >= <uint64_t>b.training_rows:
-                    (<Ballots*>context).out_of_range = True
-                    return
-                w = weight(b, distances, j, unit)
-                total += w
-                for output in range(a.outputs):
-                    sums[output] = (sums[output] if j else 0) + w * a.targets[row * a.outputs + output]
-                j += 1
-            for output in range(a.outputs):
-                a.means[(query * b.n_ks + stop) * a.outputs + output] = sums[output] / total
-
-
-cdef cnp.ndarray plain(object values, int dtype, int ndim):
-    """An aligned, C-ordered array. Cheaper than a memoryview, which matters for one row."""
-    return cnp.PyArray_FROMANY(values, dtype, ndim, ndim, cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_FORCECAST)
+        # Constant arguments keep the sum of the common cases in a register.
+        if a.outputs != 1:
+            done = average_query(&a, query, <double*>(b.scratch + thread * b.scratch_bytes), a.outputs, False)
+        elif b.weighting == UNIFORM:
+            done = average_query(&a, query, &only_sum, 1, True)
+        else:
+            done = average_query(&a, query, &only_sum, 1, False)
+        if not done:
+            (<Ballots*>context).out_of_range = True
+            return
 
 
 cdef tuple read_ballots(Ballots* b, object distances, object indices, Weighting weighting, double temperature,
@@ -206,7 +258,7 @@ cdef tuple read_ballots(Ballots* b, object distances, object indices, Weighting 
     cdef cnp.ndarray stops = None
     cdef Py_ssize_t stop
     b.queries, b.width = rows.shape[0], rows.shape[1]
-    if near.shape[0] != b.queries or near.shape[1] != b.width or b.width == 0:
+    if near.shape[0] != b.queries or near.shape[1] != b.width or not 0 < b.width <= INT32_MAX:
         raise ValueError("distances and indices must have one shape, with at least one neighbour a row")
     b.distances, b.indices = <double*>cnp.PyArray_DATA(near), <int64_t*>cnp.PyArray_DATA(rows)
     b.weighting, b.temperature, b.out_of_range = weighting, temperature, False
@@ -216,6 +268,8 @@ cdef tuple read_ballots(Ballots* b, object distances, object indices, Weighting 
     if ks is not None:
         stops = plain(ks, cnp.NPY_INT64, 1)
         b.ks, b.n_ks = <int64_t*>cnp.PyArray_DATA(stops), stops.shape[0]
+        if not b.n_ks:
+            raise ValueError("ks is empty")
         for stop in range(b.n_ks):
             if not (b.ks[stop - 1] if stop else 0) < b.ks[stop] <= b.width:
                 raise ValueError(f"ks must rise from at least 1 to at most {b.width}")
@@ -251,8 +305,11 @@ cdef cnp.ndarray per_class(object values, Py_ssize_t n_classes, const double** d
 
 
 def elect(distances, indices, codes, Py_ssize_t n_classes, Weighting weighting, double temperature,
-          bint lowest, class_weights, class_sizes, ks, bint shares, n_jobs):
-    """The winning codes, (queries,) or (queries, ks); or with `shares`, a (queries, classes) table."""
+          bint lowest, class_weights, class_sizes, ks, bint shares, truth, n_jobs):
+    """The winning codes, (queries,) or (queries, ks); or with `shares`, a (queries, classes) table.
+
+    Given each query's code in `truth`, it returns whether each winner is wrong.
+    """
     cdef Election e
     cdef cnp.ndarray labels = plain(codes, cnp.NPY_INT32, 1), result
     _alive = (
@@ -263,12 +320,19 @@ def elect(distances, indices, codes, Py_ssize_t n_classes, Weighting weighting, 
     cdef cnp.npy_intp[2] shape = [e.ballots.queries, n_classes if shares else e.ballots.n_ks]
     e.codes, e.ballots.training_rows = <int32_t*>cnp.PyArray_DATA(labels), labels.shape[0]
     e.n_classes, e.lowest = n_classes, lowest
+    e.winners, e.shares, e.misses = NULL, NULL, NULL
     if shares:
         result = cnp.PyArray_ZEROS(2, shape, cnp.NPY_FLOAT64, 0)
-        e.winners, e.shares = NULL, <double*>cnp.PyArray_DATA(result)
-    else:
+        e.shares = <double*>cnp.PyArray_DATA(result)
+    elif truth is None:
         result = cnp.PyArray_EMPTY(1 if ks is None else 2, shape, cnp.NPY_INT32, 0)
-        e.winners, e.shares = <int32_t*>cnp.PyArray_DATA(result), NULL
+        e.winners = <int32_t*>cnp.PyArray_DATA(result)
+    else:
+        truth = plain(truth, cnp.NPY_INT32, 1)
+        if len(truth) != e.ballots.queries:
+            raise ValueError("truth must hold a code for each query")
+        result = cnp.PyArray_EMPTY(1 if ks is None else 2, shape, cnp.NPY_BOOL, 0)
+        e.misses, e.truth = <uint8_t*>cnp.PyArray_DATA(result), <int32_t*>cnp.PyArray_DATA(truth)
     cdef Py_ssize_t votes = e.ballots.item_queries * e.ballots.width
     run_ballots(elect_item, &e.ballots, n_classes * sizeof(Tally) + votes * sizeof(int32_t), n_jobs)
     return result

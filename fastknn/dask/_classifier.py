@@ -7,7 +7,7 @@ import dask
 import numpy as np
 from numpy.typing import NDArray
 
-from fastknn._labels import encode_labels, merge_classes
+from fastknn._labels import check_classes, encode_labels, merge_classes
 from fastknn._protocol import Estimator, not_fitted
 from fastknn._validation import as_count, check_column_names, column_names
 from fastknn._vote import ClassScale, ClassWeight, VoteRule, Weights, class_scale
@@ -112,6 +112,7 @@ class KNNClassifier(Estimator):
         self._options()
         table = as_table(X, "X")
         classes, counts, codes = _encode(y, table.chunks[0])
+        check_classes(classes)
         scale = class_scale(self.class_weight, classes, counts)
         shards = Shards(table, self.metric, self.p, codes, len(classes))
         self._fit = _Fit(shards, classes, scale, column_names(X))
