@@ -1,5 +1,6 @@
 """The k-nearest-neighbour classifier and regressor."""
 
+from collections.abc import Set
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -79,9 +80,10 @@ class KNNClassifier(KNNModel[Labels]):
         def declare(labels: Labels) -> Labels:
             if classes is None:
                 return labels
-            return labels.extended(
-                encode_labels(classes, None, "classes")[0], np.empty(0, int), self.class_weight
+            declared, _ = encode_labels(
+                list(classes) if isinstance(classes, Set) else classes, None, "classes"
             )
+            return labels.extended(declared, np.empty(0, int), self.class_weight)
 
         if self._fit is None:
             return self._start(
@@ -181,8 +183,13 @@ class KNNRegressor(KNNModel[Targets]):
         predicted = self.predict(X)
         weights = _score_weights(sample_weight, len(predicted))
         true = self._fitted().y.matched(as_targets(y, len(predicted)))
-        residual = np.average((true - predicted) ** 2, axis=0, weights=weights)
-        shifted = true - true[0]  # exactly 0 for a constant output, whose mean may round
+        gaps, shifted = (
+            true - predicted,
+            true - true[0],
+        )  # exactly 0 for a constant output, whose mean may round
+        # In units of the largest value, squares neither vanish nor overflow when weighted.
+        unit = np.maximum(np.abs(gaps).max(axis=0), np.abs(shifted).max(axis=0)).clip(1e-300)
+        residual, shifted = np.average((gaps / unit) ** 2, axis=0, weights=weights), shifted / unit
         spread = np.average(
             (shifted - np.average(shifted, axis=0, weights=weights)) ** 2, axis=0, weights=weights
         )

@@ -1,6 +1,7 @@
 """Feature extraction: standardized columns and principal components."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
@@ -15,6 +16,8 @@ Floats = NDArray[np.float64]
 
 # Rows are widened to float64 a block at a time: 16 MB keeps BLAS efficient and Ctrl-C prompt.
 _BLOCK_VALUES = 2**21
+_PROMPT_VALUES = 2**18  # LAPACK decomposes a matrix of this size in some 30 ms
+_ROUNDING = 2.0**-50  # a column that varies by less than this share of its values is constant
 
 
 def _blocks(rows: Array) -> Iterator[slice]:
@@ -59,15 +62,29 @@ def _images(rows: Array, mean: Floats, scale: Floats | None, n_jobs: int | None)
     return (features._apply(rows[block]) for block in _blocks(rows))
 
 
+def _decomposed(routine: Callable[[Floats], Any], matrix: Floats) -> Any:
+    """LAPACK is deaf to Ctrl-C, so a large matrix goes to a thread that the caller can walk away from."""
+    if matrix.size <= _PROMPT_VALUES:
+        return routine(matrix)
+    from concurrent.futures import ThreadPoolExecutor  # slow to import, as it brings in logging
+
+    pool = ThreadPoolExecutor(1)
+    try:
+        return pool.submit(routine, matrix).result()
+    finally:
+        pool.shutdown(wait=False)
+
+
 def _principal_axes(rows: Array, mean: Floats, scale: Floats, n_jobs: int | None) -> tuple[Floats, Floats]:
     """(variances up to a factor, axes as columns), largest first."""
     if len(rows) < rows.shape[1]:  # the covariance matrix would be larger than the data
-        axes, lengths, _ = np.linalg.svd(np.vstack(list(_images(rows, mean, scale, n_jobs))).T, False)
+        centred = Features(mean, scale, None, n_jobs)._apply(rows)
+        axes, lengths, _ = _decomposed(partial(np.linalg.svd, full_matrices=False), centred.T)
         return lengths**2, axes
     scatter = np.zeros((len(mean), len(mean)))
     for block in _images(rows, mean, scale, n_jobs):
         scatter += block.T @ block
-    variances, axes = np.linalg.eigh(scatter)
+    variances, axes = _decomposed(np.linalg.eigh, scatter)
     return np.maximum(variances[::-1], 0), axes[:, ::-1]
 
 
@@ -112,7 +129,7 @@ def fit_features(
     if standardize:
         squares = sum(np.einsum("ij,ij->j", block, block) for block in _images(rows, mean, unit, n_jobs))
         deviation = unit * np.sqrt(squares / len(rows))
-        scale = unit = np.where(deviation > 0, deviation, 1.0)
+        scale = unit = np.where((deviation > 0) & (span > _ROUNDING * np.abs(mean)), deviation, 1.0)
     if wanted is None:
         return Features(mean, scale, None, n_jobs)
 

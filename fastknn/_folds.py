@@ -21,7 +21,10 @@ def dealt_folds(count: int, strata: Array, groups: Array | None, seed: int) -> l
         raise ValueError(f"cv must be from 2 to the number of {kind}, {len(sizes)}, not {count}")
     unit_strata = np.zeros(len(sizes), strata.dtype)
     np.maximum.at(unit_strata, units, strata)
-    shuffled = np.random.default_rng(seed).permutation(len(sizes))
+    try:
+        shuffled = np.random.default_rng(seed).permutation(len(sizes))
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"seed must be an integer of at least 0, not {seed!r}") from error
     fold_of = np.empty(len(sizes), np.intp)
     fold_of[shuffled[np.lexsort((-sizes[shuffled], unit_strata[shuffled]))]] = np.arange(len(sizes)) % count
     folds = fold_of[units]

@@ -1,5 +1,7 @@
 """Labels of any sortable type, as sorted classes and an int32 code for each row."""
 
+from decimal import Decimal
+from fractions import Fraction
 from numbers import Integral
 from typing import Any
 
@@ -12,6 +14,9 @@ from fastknn._core.labels import count_labels
 Array = NDArray[Any]
 Codes = NDArray[np.int32]
 Tally = tuple[Array, Codes, NDArray[np.int64]]
+
+# The types that measurements come in. Databases give Decimal.
+CONTINUOUS = (float, np.floating, Decimal, Fraction)
 
 
 def is_missing(value: Any) -> bool:
@@ -109,9 +114,9 @@ def tally_labels(y: object, n_rows: int | None) -> Tally:
 
 
 def non_class(classes: Array) -> float | None:
-    """A fractional or infinite float among these values, which shows that they are measurements."""
+    """A fractional or infinite number among these values, which shows that they are measurements."""
     if classes.dtype.kind == "O":
-        classes = np.array([value for value in classes if isinstance(value, float | np.floating)])
+        classes = np.array([value for value in classes if isinstance(value, CONTINUOUS)], np.float64)
     if classes.dtype.kind != "f":
         return None
     faulty = classes[np.isinf(classes) | (classes != np.floor(classes))]
@@ -122,7 +127,7 @@ def check_classes(classes: Array) -> None:
     """Refuse labels that a classifier would turn into one class for each row."""
     if (value := non_class(classes)) is not None:
         raise ValueError(
-            f"y has the value {value}, but labels that are floats must be finite whole numbers: use "
+            f"y has the value {value}, but labels that are numbers must be finite and whole: use "
             "KNNRegressor for a continuous target, or pass these classes as strings or integers"
         )
 

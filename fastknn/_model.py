@@ -17,7 +17,14 @@ from fastknn._index import Index
 from fastknn._protocol import Estimator, not_fitted
 from fastknn._storage import FORMAT, check_format
 from fastknn._targets import Labels, Targets
-from fastknn._validation import as_count, as_rows, as_training_rows, check_column_names, column_names
+from fastknn._validation import (
+    as_count,
+    as_rows,
+    as_training_rows,
+    check_column_names,
+    check_values,
+    column_names,
+)
 from fastknn._vote import VoteRule, Weights
 
 Array = NDArray[Any]
@@ -48,6 +55,18 @@ class Fit(Generic[Y]):
         if rows.shape[1] != self.n_columns:
             raise ValueError(f"X has {rows.shape[1]} columns, but the model was fitted on {self.n_columns}")
         return rows if self.features is None else self.features.transform(rows)
+
+    def query(self, X: object, k: int, progress: bool) -> Neighbors:
+        rows = self.rows(X)
+        try:
+            return self.index.query(rows, k, progress=progress)
+        except ValueError as error:
+            fault = error
+        # The index calls its arguments k and Q, which the caller has never heard of.
+        if k > len(self.index):
+            raise ValueError(f"n_neighbors={k} is more than the {len(self.index)} training rows")
+        check_values(rows, "X" if self.features is None else "X, after feature extraction,")
+        raise fault
 
     def lock(self) -> threading.Lock:
         """Keeps writers apart. One for each process, as a fork may inherit a lock that nobody will free."""
@@ -158,7 +177,7 @@ class KNNModel(Estimator, ABC, Generic[Y]):
 
     def _search(self, X: object, progress: bool) -> tuple[VoteRule, Array, Array, Y]:
         fit, rule = self._ready()
-        distances, indices = fit.index.query(fit.rows(X), self._k(fit), progress=progress)
+        distances, indices = fit.query(X, self._k(fit), progress)
         return rule, distances, indices, fit.y
 
     @overload
@@ -199,7 +218,7 @@ class KNNModel(Estimator, ABC, Generic[Y]):
         if X is None:
             found: Neighbors = fit.index.query_self(k, progress=progress)
         else:
-            found = fit.index.query(fit.rows(X), k, progress=progress)
+            found = fit.query(X, k, progress)
         return found if return_distance else found[1]
 
     def prepare(self) -> Self:

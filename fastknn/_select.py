@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,12 +13,13 @@ from fastknn._duplicates import distinct_rows, held_out_groups
 from fastknn._estimators import KNNClassifier, KNNRegressor
 from fastknn._folds import Fold, make_folds
 from fastknn._index import Index
-from fastknn._labels import Tally, non_class, tally_labels
+from fastknn._labels import CONTINUOUS, Tally, non_class, tally_labels
 from fastknn._model import KNNModel, leave_out
 from fastknn._targets import Labels, Targets
 from fastknn._validation import as_choice, as_count, as_targets, as_training_rows
 
 Array = NDArray[Any]
+Model = TypeVar("Model", KNNClassifier, KNNRegressor)
 
 _CLASSIFYING = ("error", "balanced_error")
 _SCORINGS = {
@@ -77,9 +78,29 @@ def _as_classes(y: Any, n_rows: int) -> Tally | None:
     if not isinstance(first, tuple) and (np.shape(y)[1:] if first is None else np.shape(first)) > (1,):
         return None
     tally = tally_labels(y, n_rows)
-    classes = tally[0]
-    varied = len(classes) > max(20, n_rows**0.5) and any(isinstance(c, float | np.floating) for c in classes)
-    return None if varied or non_class(classes) is not None else tally
+    classes, _, counts = tally
+    if non_class(classes) is not None:
+        return None
+    if len(classes) > max(20, n_rows**0.5):
+        if any(isinstance(label, CONTINUOUS) for label in classes):
+            return None
+        if 2 * np.count_nonzero(counts == 1) > len(classes):
+            raise ValueError(
+                f"most of the {len(classes):,} values in y occur once, so they may not be classes: pass "
+                "scoring='squared_error' to regress, or scoring='error' to classify"
+            )
+    return tally
+
+
+def _new_model(kind: type[Model], scoring: str, options: dict[str, Any]) -> Model:
+    try:
+        return kind(1, **options)
+    except TypeError:
+        known = [name for name in kind._defaults() if name != "n_neighbors"]
+        raise TypeError(
+            f"select_k with scoring={scoring!r} has no option {min(options.keys() - known)!r}: it tries "
+            f"each of ks, with the options {', '.join(known)}"
+        ) from None
 
 
 def _as_ks(ks: Iterable[int], limit: int) -> NDArray[np.int64]:
@@ -147,10 +168,10 @@ def select_k(
     model: KNNClassifier | KNNRegressor
     known: Labels | Targets
     if tally is not None:
-        model = KNNClassifier(1, **options)
+        model = _new_model(KNNClassifier, scoring, options)
         known = Labels.of(tally, model.class_weight)
     else:
-        model = KNNRegressor(1, **options)
+        model = _new_model(KNNRegressor, scoring, options)
         known = Targets.of(as_targets(y, len(rows)))
     vote = model._new_rule()
     codes = held_out_groups(groups, len(rows), lambda: distinct_rows(rows)[1])

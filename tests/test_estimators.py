@@ -237,3 +237,25 @@ def test_predict_holds_no_table_of_classes():
 def test_progress(model, capsys):
     assert_array_equal(model(1).fit(X3, Y3).predict(X3, progress=True), Y3)
     assert "3/3" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("method", ["predict", "predict_proba", "kneighbors"])
+def test_errors_name_the_estimators_own_arguments(method):
+    rows, y = np.arange(3.0)[:, None], [0, 1, 1]
+    with pytest.raises(ValueError, match="n_neighbors=4 is more than the 3 training rows"):
+        getattr(KNNClassifier(4).fit(rows, y), method)(rows)
+    with pytest.raises(ValueError, match="X has NaN at row 1, column 0"):
+        getattr(KNNClassifier(1).fit(rows, y), method)([[0], [np.nan]])
+    with pytest.raises(ValueError, match="X, after feature extraction, has"):
+        getattr(KNNClassifier(1, standardize=True).fit(rows * 1e-200, y), method)(rows)
+
+
+@pytest.mark.parametrize("unit", [1e-170, 1e149])
+def test_r_squared_holds_at_any_magnitude(unit):
+    rows, y = np.arange(5)[:, None], np.array([1, 3, 2, 5, 4.0])
+    scores = [KNNRegressor(2).fit(rows, t).score(rows, t, np.full(5, 1e20)) for t in (y, y * unit)]
+    assert scores == pytest.approx([1 - 4.75 / 10] * 2)
+
+
+def test_classes_may_be_declared_as_a_set():
+    assert KNNClassifier().partial_fit([[0]], ["b"], classes={"c", "a"}).classes_.tolist() == ["a", "b", "c"]

@@ -1,3 +1,6 @@
+import signal
+import threading
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -58,6 +61,39 @@ def test_a_constant_column_is_harmless(n_components, constant):
     padded = np.c_[X, np.full(70, constant)]
     model = KNNClassifier(standardize=True, n_components=n_components)
     assert_allclose(model.fit(padded, y).kneighbors(), model.fit(X, y).kneighbors())
+
+
+def test_rounding_noise_is_not_scaled_up():
+    X, y = table(70, 4), np.arange(70)
+    totals = (X / X.sum(axis=1, keepdims=True)).sum(axis=1)
+    assert np.ptp(totals) > 0
+    model = KNNClassifier(standardize=True)
+    assert_allclose(model.fit(np.c_[X, totals], y).kneighbors(), model.fit(X, y).kneighbors())
+
+
+@pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")
+@pytest.mark.parametrize(("shape", "routine"), [((20, 4), "eigh"), ((4, 20), "svd")])
+def test_ctrl_c_does_not_wait_for_lapack(shape, routine, monkeypatch):
+    release, ended = threading.Event(), threading.Event()
+
+    def stuck(*_, **__):
+        assert threading.current_thread() is not threading.main_thread()
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        release.wait(10)
+        ended.set()
+
+    monkeypatch.setattr(_features, "_PROMPT_VALUES", 0)
+    expected = PCA(2).fit_transform(table(*shape))
+    assert_allclose(fit_features(table(*shape), False, 2, None).transform(table(*shape)), expected, atol=1e-9)
+    monkeypatch.setattr(np.linalg, routine, stuck)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            fit_features(table(*shape), False, 2, None)
+        assert not ended.is_set()
+    finally:
+        release.set()
+        signal.signal(signal.SIGINT, previous)
 
 
 def test_identical_rows():

@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -160,6 +162,8 @@ def test_the_default_grid_widens_up_to_its_cap(monkeypatch):
         (GROUPS / 2, "squared_error"),
         (np.arange(48.0), "squared_error"),
         (TARGETS.tolist(), "squared_error"),
+        ([Decimal(int(group)) / 2 for group in GROUPS], "squared_error"),
+        (np.arange(48) // 2, "error"),
     ],
 )
 def test_the_task_follows_y(y, scoring):
@@ -206,6 +210,10 @@ def test_summary(capsys):
         ({"groups": np.zeros(48)}, "2 groups"),
         ({"groups": GROUPS[1:]}, "48 rows"),
         ({"groups": "copies"}, "duplicates"),
+        ({"y": np.arange(48) * 1000}, "occur once.*squared_error"),
+        ({"y": TARGETS, "class_weight": "balanced"}, "squared_error.*class_weight"),
+        ({"cv": 3, "seed": -1}, "seed"),
+        ({"X": X[:, :2] / 2 + (np.arange(48)[:, None] == 40) * 2, "cv": 3, "metric": "haversine"}, "row 40"),
         ({"rule": "worst"}, "rule"),
         ({"scoring": "f1"}, "scoring"),
         ({"n_neighbors": 3}, "n_neighbors"),
