@@ -119,7 +119,7 @@ class Index:
         if k > len(self):
             raise ValueError(f"k={k} is more than the {len(self)} rows of the index")
         with progress_bar(len(queries), "query") if progress else nullcontext() as report:
-            return self._searcher_for(len(queries), queries).query(queries, k, self._n_jobs, report)
+            return self._searcher_for(len(queries), k, queries).query(queries, k, self._n_jobs, report)
 
     def query_self(self, k: int, *, groups: ArrayLike | None = None, progress: bool = False) -> Neighbors:
         """Each row's k nearest among the other rows or, with a label per row, among the other groups."""
@@ -132,7 +132,7 @@ class Index:
             if k > n - largest:
                 others = "other rows" if codes is None else "rows outside the largest group"
                 raise ValueError(f"k={k} is more than the {n - largest} {others}, of {n} in the index")
-            searcher = self._searcher_for(n)
+            searcher = self._searcher_for(n, k)
         with progress_bar(n, "query") if progress else nullcontext() as report:
             return searcher.query_self(k, codes, self._n_jobs, report)
 
@@ -152,7 +152,7 @@ class Index:
             raise ValueError(f"radius must be 0 or more, not {radii.min()}")
         radii = np.full(len(queries), radii, np.float64)
         with progress_bar(len(queries), "query") if progress else nullcontext() as report:
-            return self._searcher_for(len(queries), queries).query_radius(queries, radii, self._n_jobs, report)
+            return self._searcher_for(len(queries), 0, queries).query_radius(queries, radii, self._n_jobs, report)
 
     def add(self, X: ArrayLike) -> None:
         """Copy more rows in. They take the next indices. If this fails, the index is as it was."""
@@ -212,8 +212,8 @@ class Index:
         searcher.asked, searcher.review_at = asked, min(part.review_at for part in parts)
         self._state: tuple[Searcher, tuple[_Part, ...]] = searcher, tuple(parts)
 
-    def _searcher_for(self, n_queries: int, queries: NDArray[Any] | None = None) -> Searcher:
-        weight = _runtime.engine.weight(n_queries)
+    def _searcher_for(self, n_queries: int, k: int, queries: NDArray[Any] | None = None) -> Searcher:
+        weight = self._state[0].weight(n_queries, k)
         if self._state[0].asked + weight > self._state[0].review_at:
             if queries is not None:
                 self._state[0].check(queries, self._n_jobs)  # a bad query shouldn't wait for a build

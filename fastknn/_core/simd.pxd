@@ -24,6 +24,7 @@ cdef extern from "simd/simd.h" nogil:
     vd vd_load(const double* p)
     vd vd_load_n(const double* p, Py_ssize_t n, double rest)  # reads only the lanes below n
     vd vd_load_floats(const float* p)
+    vd vd_load_floats_n(const float* p, Py_ssize_t n)  # the other lanes are 0
     vd vd_load_ints(const int32_t* p)
     void vd_store(double* p, vd a)
     void vd_store_n(double* p, vd a, Py_ssize_t n)  # writes only the lanes below n

@@ -17,6 +17,7 @@ cdef struct Probe:
     const double* origin  # the one that `code` was made for
     Code code
     double bonus, square, drift, blur  # left by aim for take
+    int32_t* held  # not NULL while its first sums are held back: see `open_with_best`
     int32_t home  # its leaf
     uint8_t* codes
     float* floats

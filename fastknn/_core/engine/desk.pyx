@@ -29,27 +29,47 @@ cdef struct Desk:
     Screen* screen
 
 
+cdef enum Way:
+    SCAN, WALK, SCREEN
+
+
+cdef inline bint worth_bounds(Py_ssize_t n, Py_ssize_t k) noexcept nogil:
+    """Bounds can't save much where a sixth of the rows must be measured anyway. k is 0 for a radius."""
+    return 6 * k <= n
+
+
+cdef inline Way way_of(const Layout* layout, Py_ssize_t k) noexcept nogil:
+    if not layout.n_cells:
+        return WALK if layout.tree.n_nodes else SCAN
+    return SCREEN if layout.floats_only or worth_bounds(layout.rows.n, k) else SCAN
+
+
+cdef inline Py_ssize_t wanted(const Request* request) noexcept nogil:
+    return 0 if request.radii != NULL else request.k
+
+
 cdef Py_ssize_t furnish(const Request* request, Desk* desk, char* base) noexcept nogil:
     """Lay a desk out from `base` and return its size. With a NULL base, only measure."""
     cdef uintptr_t cursor = <uintptr_t>base
     cdef const Space* space = &request.queries.space
     cdef const Layout* layout
-    cdef Py_ssize_t i, batch = request.batch, depth = 0, m = 0, k = 0 if request.radii != NULL else request.k
+    cdef Py_ssize_t i, batch = request.batch, depth = 0, m = 0, k = wanted(request)
     cdef Py_ssize_t limit, waiting, room
     cdef bint scans = False, screens = False
     cdef Pool pool
     for i in range(request.n_layouts):
         layout = request.layouts + i
         depth, m = max(depth, layout.tree.depth), max(m, layout.projection.m)
-        screens |= layout.n_cells > 0
-        scans |= not layout.n_cells and not layout.tree.n_nodes
+        screens |= way_of(layout, k) == SCREEN
+        scans |= way_of(layout, k) == SCAN
     # Bounds leave more offers waiting the wider the rows, as distances crowd together.
     limit = 2 * k + 64 + (min(space.d // 4, 256) if screens else 0)
     waiting, room = limit + BURST, k + limit + BURST + 8
     carve(&cursor, sizeof(Desk))
     desk.bench = Bench(
-        request.layouts, False, <double*>carve(&cursor, 8 * space.padded),
+        request.layouts, False, <double*>carve(&cursor, 8 * TOGETHER * space.padded),
         <double*>carve(&cursor, 8 * sort_spare(room)), request.groups, request.k, limit, 0, 0,
+        request.queries.rows.tiny,
     )
     desk.pools, desk.active = <Pool*>carve(&cursor, batch * sizeof(Pool)), <Pool**>carve(&cursor, batch * sizeof(Pool*))
     desk.levels = <Level*>carve(&cursor, 2 * depth * sizeof(Level))
@@ -84,8 +104,10 @@ cdef Screen* furnish_screen(
     screen.point, screen.floats = <double*>carve(cursor, 8 * padded), <float*>carve(cursor, 4 * padded)
     screen.panel = <int32_t*>carve(cursor, 4 * PANEL * padded)
     carve_projector(&screen.projector, cursor, padded, m)
+    screen.first_sums = <int32_t*>carve(cursor, 4 * TILE_QUERIES * FIRST_ROWS)
     screen.batch, screen.queued, screen.served, screen.screened = batch, 0, 0, 0
     screen.nobody.start, screen.nobody.factor, screen.nobody.limit = 0, 0, -INFINITY
+    screen.nobody.held = NULL
     for i in range(batch if real else 0):
         screen.probes[i].codes, screen.probes[i].floats = codes + i * width, floats + i * padded
         screen.probes[i].whole_codes = whole_codes + i * round_up(padded + 4 * LANES, LINE)
@@ -126,13 +148,15 @@ cdef void search_batch(const Request* request, Desk* desk, Py_ssize_t piece, Py_
     """Search one of `pieces` shares of every segment, and measure what is offered."""
     cdef const Layout* layout
     cdef Py_ssize_t i, q, n = desk.n_active
+    cdef Way way
     for i in range(request.n_layouts if n else 0):
         layout = desk.bench.layout = request.layouts + i
-        desk.bench.exact_keys = not layout.n_cells and layout.space.family < MINKOWSKI
-        if layout.n_cells:
+        way = way_of(layout, wanted(request))
+        desk.bench.exact_keys = way != SCREEN and layout.space.family < MINKOWSKI
+        if way == SCREEN:
             desk.screen.layout, desk.screen.piece, desk.screen.pieces = layout, piece, pieces
             search_cells(desk.screen, desk.active, n)
-        elif layout.tree.n_nodes:
+        elif way == WALK:
             for q in range(n if piece == 0 else 0):
                 desk.scanned += search_tree(desk.active[q], layout, -1 if i else desk.active[q].home, desk.levels)
         else:
@@ -143,7 +167,7 @@ cdef void search_batch(const Request* request, Desk* desk, Py_ssize_t piece, Py_
         for q in range(n):
             if desk.active[q].count:
                 settle(desk.active[q], 0)
-            if desk.screen != NULL and n > 1 and stopped():
+            if q & 15 == 15 and stopped():
                 return
 
 

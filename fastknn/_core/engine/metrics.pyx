@@ -9,6 +9,10 @@
 #   haversine    on the unit sphere     SQUARES     the squared chord  its own routine
 #   minkowski    the row                the nearest of the three       its own routine
 
+cdef enum:
+    TOGETHER = 4  # rows summed side by side, as one sum alone waits on its own additions
+
+
 cdef enum Norm:
     SQUARES, ABSOLUTES, LARGEST
 
@@ -73,23 +77,67 @@ cdef inline double sum_in_order(const double* parts) noexcept nogil:
     return parts[0] + parts[1] + parts[2] + parts[3] + parts[4] + parts[5] + parts[6] + parts[7]
 
 
+cdef inline void add_terms(
+    Norm norm, Kind kind, int count, const void** rows, const double* point, Py_ssize_t j, Py_ssize_t n,
+    double scale, vd* totals,
+) noexcept nogil:
+    cdef vd gap, x = vd_set(0) if point == NULL else vd_load(point + j)
+    cdef int i
+    for i in range(count):
+        gap = vd_sub(load_lanes(kind, rows[i], j, n), x)
+        totals[i] = combine(norm, totals[i], term(norm, gap if scale == 1 else vd_mul(gap, vd_set(scale))))
+
+
+cdef inline void norms_to(
+    Norm norm, Kind kind, int count, const void** rows, const double* point, Py_ssize_t d, double scale,
+    double* out,
+) noexcept nogil:
+    """The norms from count <= TOGETHER rows of d values to a point, or to the origin if that is NULL.
+
+    This is the contract's order of summation: lane j takes the columns j mod 8, and lanes add left to right.
+    """
+    cdef vd[TOGETHER] totals
+    cdef double[8] parts
+    cdef Py_ssize_t j
+    cdef int i
+    for i in range(count):
+        totals[i] = vd_set(0)
+    for j in range(0, d & ~7, 8):
+        add_terms(norm, kind, count, rows, point, j, 8, scale, totals)
+    if d & 7:
+        add_terms(norm, kind, count, rows, point, d & ~7, d & 7, scale, totals)
+    for i in range(count):
+        vd_store(parts, totals[i])
+        out[i] = vd_greatest(totals[i]) if norm == LARGEST else sum_in_order(parts)
+
+
+cdef inline void norms_together_of(
+    Kind kind, Norm norm, const void** rows, const double* point, Py_ssize_t d, double* out
+) noexcept nogil:
+    if norm == SQUARES:
+        norms_to(SQUARES, kind, TOGETHER, rows, point, d, 1, out)
+    elif norm == ABSOLUTES:
+        norms_to(ABSOLUTES, kind, TOGETHER, rows, point, d, 1, out)
+    else:
+        norms_to(LARGEST, kind, TOGETHER, rows, point, d, 1, out)
+
+
+cdef void norms_together(
+    Kind kind, Norm norm, const void** rows, const double* point, Py_ssize_t d, double* out
+) noexcept nogil:
+    if kind == FLOAT32:
+        norms_together_of(FLOAT32, norm, rows, point, d, out)
+    else:
+        norms_together_of(FLOAT64, norm, rows, point, d, out)
+
+
 cdef inline double norm_between(
     Norm norm, const double* a, const double* b, Py_ssize_t padded, double scale
 ) noexcept nogil:
-    """The contract's order of summation: lane j takes the columns j mod 8, and lanes add left to right.
-
-    A NULL `b` is the origin.
-    """
-    cdef double[8] parts
-    cdef vd gap, total = vd_set(0)
-    cdef Py_ssize_t j
-    for j in range(0, padded, 8):
-        gap = vd_load(a + j) if b == NULL else vd_sub(vd_load(a + j), vd_load(b + j))
-        total = combine(norm, total, term(norm, gap if scale == 1 else vd_mul(gap, vd_set(scale))))
-    if norm == LARGEST:
-        return vd_greatest(total)
-    vd_store(parts, total)
-    return sum_in_order(parts)
+    cdef const void* row = a
+    cdef double value
+    norms_to(norm, FLOAT64, 1, &row, b, padded & ~7, scale, &value)
+    return value
 
 
 cdef inline double euclidean(const double* a, const double* b, Py_ssize_t padded) noexcept nogil:
@@ -117,19 +165,6 @@ cdef double minkowski(const Space* space, const double* a, const double* b) noex
 cdef double haversine(const double* a, const double* b) noexcept nogil:
     cdef double north = sin((a[0] - b[0]) / 2), east = sin((a[1] - b[1]) / 2)
     return 2 * asin(sqrt(min(max(north * north + cos(a[0]) * cos(b[0]) * (east * east), 0), 1)))
-
-
-cdef inline double distance(const Space* space, const double* a, const double* b) noexcept nogil:
-    """The distance between two rows' values (see read_values), neither a zero vector under cosine."""
-    if space.family == EUCLIDEAN:
-        return euclidean(a, b, space.padded)
-    if space.family == COSINE:
-        return norm_between(SQUARES, a, b, space.padded, 1) / 2
-    if space.family == MANHATTAN:
-        return norm_between(ABSOLUTES, a, b, space.padded, 1)
-    if space.family == CHEBYSHEV:
-        return norm_between(LARGEST, a, b, space.padded, 1)
-    return minkowski(space, a, b) if space.family == MINKOWSKI else haversine(a, b)
 
 
 cdef inline double key_of_length(const Space* space, double length) noexcept nogil:

@@ -15,12 +15,13 @@ cdef enum:
 cdef struct Bench:
     const Layout* layout  # the segment being searched
     bint exact_keys  # offers carry the contract's own sums, not bounds
-    double* values  # room for one row
+    double* values  # room for TOGETHER rows
     double* spare  # room to select among a pool's offers
     const int64_t* groups  # by the index's row numbers; NULL if rows aren't excluded by group
     Py_ssize_t k, limit  # limit: the most offers that may wait
     Py_ssize_t measured  # exact distances taken
     int faults
+    bint tiny_queries
 
 
 cdef struct Pool:
@@ -38,7 +39,7 @@ cdef struct Pool:
     bint in_order, on_heap, is_zero
     Py_ssize_t own_row  # query_self: the query's row in the index. Otherwise -1
     int32_t home  # its leaf in the first segment, or -1
-    double* values  # the query, as `distance` takes it
+    double* values  # the query, as the metrics take it
     double* point
 
 
@@ -68,12 +69,19 @@ cdef inline Py_ssize_t first_admitted(const Pool* pool, const Layout* layout, Py
 
 
 cdef void admit(Pool* pool, Py_ssize_t start) noexcept nogil:
-    cdef Py_ssize_t i, row, count = start
+    """Drop the new offers that are excluded. A row with k copies sets the reach on its own."""
+    cdef const Layout* layout = pool.bench.layout
+    cdef Py_ssize_t i, row, count = start, enough = pool.bench.k - (pool.own_row < 0)
+    cdef bint counts_copies = layout.next_copy != NULL and pool.bench.groups == NULL
     for i in range(start, pool.count):
-        row = first_admitted(pool, pool.bench.layout, <Py_ssize_t>pool.rows[i])
+        row = first_admitted(pool, layout, <Py_ssize_t>pool.rows[i])
         pool.low[count], pool.high[count], pool.rows[count] = pool.low[i], pool.high[i], row
         count += row >= 0
+        if counts_copies and row >= 0 and layout.later_copies[row] >= enough:
+            narrow(pool, &layout.space, pool.high[i])
     pool.count = count
+    if counts_copies:
+        drop_beyond_reach(pool)
 
 
 cdef inline void offer(Pool* pool, double low, double high, Py_ssize_t row) noexcept nogil:
@@ -92,7 +100,7 @@ cdef inline void offer_lanes(Pool* pool, vd low, vd high, vd rows, unsigned mask
 
 cdef inline void offered(Pool* pool, Py_ssize_t start) noexcept nogil:
     """End a burst of offers that began when pool.count was `start`."""
-    if pool.own_row >= 0:
+    if pool.own_row >= 0 or pool.bench.layout.next_copy != NULL:
         admit(pool, start)
     if pool.count >= pool.trigger:
         tighten(pool)
@@ -157,47 +165,67 @@ cdef inline void trim(Pool* pool) noexcept nogil:
         narrow(pool, space, key_of_distance(space, pool.worst))
 
 
-cdef inline double measure_row(Pool* pool, Py_ssize_t row) noexcept nogil:
-    cdef Bench* bench = pool.bench
-    bench.measured += 1
-    read_values(bench.layout, row, bench.values)
-    return distance(&bench.layout.space, bench.values, pool.values)
+cdef double measure_row(Pool* pool, Py_ssize_t row) noexcept nogil:
+    """The distances that don't follow from a key: Minkowski, haversine, and Euclidean near underflow."""
+    cdef const Space* space = &pool.bench.layout.space
+    cdef double* values = pool.bench.values
+    read_values(pool.bench.layout, row, values)
+    if space.family == EUCLIDEAN:
+        return euclidean(values, pool.values, space.padded)
+    return minkowski(space, values, pool.values) if space.family == MINKOWSKI else haversine(values, pool.values)
 
 
-cdef void measure(Pool* pool, const double* rows, Py_ssize_t n) noexcept nogil:
-    cdef const Layout* layout = pool.bench.layout
-    cdef Py_ssize_t i, ahead = 1 + 16 * LINE // (LINE + layout.rows.d * layout.rows.item_size)
-    for i in range(-ahead, n):
-        if i + ahead < n:
-            prefetch_row(&layout.rows, <Py_ssize_t>rows[i + ahead])
-        if i >= 0:
-            keep(pool, measure_row(pool, <Py_ssize_t>rows[i]), layout.first + <Py_ssize_t>rows[i])
-    trim(pool)
-
-
-cdef void keep_exact_keys(Pool* pool) noexcept nogil:
+cdef void keep_exact_keys(Pool* pool, const double* keys, const double* rows, Py_ssize_t n) noexcept nogil:
+    """The pool has room for n more. `keys` may be that room itself."""
     cdef const Layout* layout = pool.bench.layout
     cdef Py_ssize_t i, kept = pool.kept
     cdef double[8] lanes
     cdef unsigned mask, tiny
     cdef vd x
-    for i in range(0, pool.count, 8):
-        x = vd_load(pool.low + i)
-        mask = first_lanes(pool.count - i)
+    for i in range(0, n, 8):
+        x = vd_load(keys + i)
+        mask = first_lanes(n - i)
         if layout.space.family == COSINE:
             x = vd_mul(x, vd_set(0.5))
         elif layout.space.family == EUCLIDEAN:
-            tiny, x = mask & vd_lt(x, vd_set(TINY_SQUARES)), vd_sqrt(x)
+            tiny = mask & vd_lt(x, vd_set(TINY_SQUARES)) if layout.rows.tiny | pool.bench.tiny_queries else 0
+            x = vd_sqrt(x)
             while tiny:
                 vd_store(lanes, x)
-                lanes[first_bit(tiny)] = measure_row(pool, <Py_ssize_t>pool.rows[i + first_bit(tiny)])
+                lanes[first_bit(tiny)] = measure_row(pool, <Py_ssize_t>rows[i + first_bit(tiny)])
                 tiny, x = tiny & (tiny - 1), vd_load(lanes)
         mask &= vd_le(x, vd_set(pool.worst))
         vd_store_chosen(pool.distances + kept, x, mask)
-        vd_store_chosen(pool.found + kept, vd_add(vd_load(pool.rows + i), vd_set(layout.first)), mask)
+        vd_store_chosen(pool.found + kept, vd_add(vd_load(rows + i), vd_set(layout.first)), mask)
         kept += count_bits(mask)
-    pool.kept, pool.count, pool.in_order = kept, 0, False
+    pool.in_order &= kept == pool.kept
+    pool.kept = kept
     trim(pool)
+
+
+cdef void measure(Pool* pool, double* rows, Py_ssize_t n) noexcept nogil:
+    """Take the exact distance to n rows, and keep those that count. `rows` has room for 8 more."""
+    cdef Bench* bench = pool.bench
+    cdef const Layout* layout = bench.layout
+    cdef Py_ssize_t i, j, fetched = 0, ahead = TOGETHER + 32 * LINE // (LINE + layout.rows.d * layout.rows.item_size)
+    cdef double* keys = pool.distances + pool.kept
+    cdef const void* sources[TOGETHER]
+    cdef Kind kind
+    bench.measured += n
+    if n == 0:
+        return
+    vd_store(rows + n, vd_set(rows[n - 1]))
+    for i in range(0, n, 4):
+        while fetched < min(n, i + ahead) and layout.rows.n * layout.rows.row_step > 1 << 19:  # beyond L2
+            prefetch_row(&layout.rows, <Py_ssize_t>rows[fetched])
+            fetched += 1
+        if layout.space.family >= MINKOWSKI:
+            for j in range(i, min(i + TOGETHER, n)):
+                keep(pool, measure_row(pool, <Py_ssize_t>rows[j]), layout.first + <Py_ssize_t>rows[j])
+        else:
+            find_rows(layout, rows + i, bench.values, sources, &kind)
+            norms_together(kind, layout.space.norm, sources, pool.values, layout.space.d, keys + i)
+    keep_exact_keys(pool, keys, rows, 0 if layout.space.family >= MINKOWSKI else n)
 
 
 cdef void settle(Pool* pool, Py_ssize_t may_wait) noexcept nogil:
@@ -209,7 +237,8 @@ cdef void settle(Pool* pool, Py_ssize_t may_wait) noexcept nogil:
     if not make_room(pool, pool.count):
         pool.count = 0
     elif bench.exact_keys:
-        keep_exact_keys(pool)
+        keep_exact_keys(pool, pool.low, pool.rows, pool.count)
+        pool.count = 0
     elif pool.count > bench.k + 2 + bench.k // 8:
         cut = kth_smallest(pool.high, pool.count, bench.k, bench.spare)
         for i in range(pool.count):

@@ -88,6 +88,7 @@ def without_repeats(Segment segment, n_jobs):
     cdef uint8_t[::1] follows = np.zeros(segment.layout.rows.n + 1, np.uint8)
     cdef list owner = []
     cdef int32_t* next_copy = <int32_t*>result.hold(np.full(segment.layout.rows.n, -1, np.int32))
+    cdef int32_t* later_copies = <int32_t*>result.hold(np.zeros(segment.layout.rows.n, np.int32))
     cdef int32_t* members = <int32_t*>allocate(result.owner, 4 * n + 4)
     cdef Linking job = Linking(
         &segment.layout, <Entry*>allocate(owner, sizeof(Entry) * n), <int32_t*>allocate(owner, 4 << bits),
@@ -100,8 +101,11 @@ def without_repeats(Segment segment, n_jobs):
         for i in range(n):
             next_copy[job.order[i].at] = job.order[i].key
             follows[job.order[i].key + 1] = True
+        for i in range(segment.layout.rows.n - 1, -1, -1):
+            later_copies[i] = later_copies[max(next_copy[i], i)] + (next_copy[i] >= 0)
         for i in range(n):
             members[count] = member(&segment.layout, i)
             count += not follows[members[count] + 1]
-    result.layout.next_copy, result.layout.members, result.layout.n_members = next_copy, members, count
+    result.layout.next_copy, result.layout.later_copies = next_copy, later_copies
+    result.layout.members, result.layout.n_members = members, count
     return result

@@ -9,6 +9,7 @@ cdef struct Rows:
     Py_ssize_t n, d
     Py_ssize_t row_step, column_step, item_size  # in bytes
     Kind kind
+    bint tiny  # see TINY; set by take_rows
 
 
 ctypedef fused number:
@@ -105,19 +106,29 @@ cdef void widen(Kind kind, const char* first, Py_ssize_t step, Py_ssize_t n, dou
         convert(<const uint64_t*>first, step, n, out)
 
 
+cdef inline vd load_lanes(Kind kind, const void* row, Py_ssize_t j, Py_ssize_t n) noexcept nogil:
+    """n <= 8 values of a contiguous FLOAT64 or FLOAT32 row from column j, and then zeros."""
+    if kind == FLOAT64:
+        return vd_load(<const double*>row + j) if n == 8 else vd_load_n(<const double*>row + j, n, 0)
+    return vd_load_floats(<const float*>row + j) if n == 8 else vd_load_floats_n(<const float*>row + j, n)
+
+
+cdef inline void read_floats(Kind kind, const void* row, Py_ssize_t d, double* out) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(0, d & ~7, 8):
+        vd_store(out + j, load_lanes(kind, row, j, 8))
+    if d & 7:
+        vd_store(out + (d & ~7), load_lanes(kind, row, d & ~7, d & 7))
+
+
 cdef inline void read_row(const Rows* rows, Py_ssize_t row, double* out) noexcept nogil:
     """One row as float64, padded with zeros to whole vectors, as every point in the engine is."""
     cdef const char* first = rows.data + row * rows.row_step
-    cdef Py_ssize_t j, d = rows.d
+    cdef Py_ssize_t d = rows.d
     if rows.kind == FLOAT64 and rows.column_step == 8:
-        for j in range(0, d, 8):
-            vd_store(out + j, vd_load_n(<const double*>first + j, d - j, 0))
-    elif rows.kind == FLOAT32 and rows.column_step == 4 and d >= 8:
-        for j in range(0, d - 7, 8):
-            vd_store(out + j, vd_load_floats(<const float*>first + j))
-        if d & 7:
-            vd_store(out + (d & ~7), vd_set(0))
-            vd_store(out + d - 8, vd_load_floats(<const float*>first + d - 8))
+        read_floats(FLOAT64, first, d, out)
+    elif rows.kind == FLOAT32 and rows.column_step == 4:
+        read_floats(FLOAT32, first, d, out)
     else:
         vd_store(out + ((d - 1) & ~7), vd_set(0))
         widen(rows.kind, first, rows.column_step, d, out)
@@ -128,31 +139,47 @@ cdef inline void prefetch_row(const Rows* rows, Py_ssize_t row) noexcept nogil:
         prefetch_bytes(rows.data + row * rows.row_step, min(max(rows.d * rows.item_size, LINE), 4096))
 
 
-cdef bint within(Kind kind, const char* first, Py_ssize_t step, Py_ssize_t n, double limit) noexcept nogil:
-    """Whether n values all lie in [-limit, limit]. NaN does not."""
-    cdef double[256] values
+cdef enum:
+    OUT_OF_RANGE = 1  # NaN too
+    TINY = 2  # not 0, but below 1e-100. Between rows without such values, no square underflows
+
+
+cdef int inspect(Kind kind, const char* first, Py_ssize_t step, Py_ssize_t n, double limit) noexcept nogil:
+    """What is remarkable about n values, given the largest magnitude allowed."""
+    cdef double[256] buffer
+    cdef const double* values = buffer
     cdef Py_ssize_t i, start, count
-    cdef unsigned fine = 255
+    cdef vd x, allowed = vd_set(0), tiny = vd_set(0), above = vd_set(limit * (1 + 2.0**-52))
     for start in range(0, n, 256):
         count = min(256, n - start)
-        widen(kind, first + start * step, step, count, values)
+        if kind == FLOAT64 and step == 8:
+            values = <const double*>first + start
+        else:
+            widen(kind, first + start * step, step, count, buffer)
         for i in range(0, count, 8):
-            fine &= vd_le(vd_abs(vd_load_n(&values[i], count - i, 0)), vd_set(limit))
-    return fine == 255
+            x = vd_abs(vd_load(values + i) if i + 8 <= count else vd_load_n(values + i, count - i, 0))
+            allowed = vd_add_if_lt(allowed, vd_set(1), x, above)
+            if kind == FLOAT64:
+                tiny = vd_add_if_lt(tiny, x, x, vd_set(1e-100))
+    return OUT_OF_RANGE * (vd_sum(allowed) != round_up(n, 8)) | TINY * (vd_sum(tiny) > 0)
 
 
-cdef bint rows_within(const Rows* rows, Py_ssize_t start, Py_ssize_t n, const double* limits) noexcept nogil:
-    """Whether the first column is within limits[0] and the others within limits[1]."""
+cdef int inspect_rows(const Rows* rows, Py_ssize_t start, Py_ssize_t n, const double* limits) noexcept nogil:
+    """The first column's limit is limits[0], and the others' limits[1]."""
     cdef const char* first = rows.data + start * rows.row_step
     cdef Py_ssize_t i
+    cdef int found = 0
     if rows.kind >= BOOL and limits[0] >= 2.0**64:
-        return True
-    if limits[0] == limits[1] and (n == 1 or rows.row_step == rows.d * rows.column_step):
-        return within(rows.kind, first, rows.column_step, n * rows.d, limits[0])
+        return 0
+    if limits[0] == limits[1] and rows.row_step == rows.d * rows.column_step:
+        return inspect(rows.kind, first, rows.column_step, n * rows.d, limits[0])
+    if limits[0] == limits[1] and (n == 1 or rows.d >= 8 and rows.column_step == rows.item_size):
+        for i in range(n):
+            found |= inspect(rows.kind, first + i * rows.row_step, rows.column_step, rows.d, limits[0])
+        return found
     for i in range(rows.d):
-        if not within(rows.kind, first + i * rows.column_step, rows.row_step, n, limits[i > 0]):
-            return False
-    return True
+        found |= inspect(rows.kind, first + i * rows.column_step, rows.row_step, n, limits[i > 0])
+    return found
 
 
 cdef inline void gather_items(const Rows* rows, const char* row, Py_ssize_t size, char* out) noexcept nogil:
@@ -180,27 +207,34 @@ cdef struct Intake:
     Rows source, kept
     const double* limits
     Py_ssize_t block
-    uint8_t* bad  # for each block
+    bint[4] found  # by what `inspect` returned; threads only ever set these
 
 
 cdef void take_block(void* context, Py_ssize_t item, int _thread) noexcept nogil:
     cdef Intake* job = <Intake*>context
     cdef Py_ssize_t start = item * job.block, n = min(job.block, job.source.n - start)
+    cdef int found
     if job.kept.data != job.source.data:
         copy_rows(&job.source, start, n, <char*>job.kept.data + start * job.kept.row_step)
-    job.bad[item] = not rows_within(&job.kept, start, n, job.limits)
+    found = inspect_rows(&job.kept, start, n, job.limits)
+    if found:
+        job.found[found] = True
 
 
-cdef Py_ssize_t take_rows(Rows source, Rows kept, const double* limits, object n_jobs) except -2:
+cdef Py_ssize_t take_rows(Rows source, Rows* kept, const double* limits, object n_jobs) except -2:
     """Copy `source` to `kept` unless they are the same, and return the first row out of range, or -1."""
-    cdef list owner = []
-    # A block stays in the L2 cache between its copy and its check.
-    cdef Py_ssize_t block = max(16, 32768 // source.d), blocks = ceil_div(source.n, block), item, row
-    cdef Intake job = Intake(source, kept, limits, block, <uint8_t*>allocate(owner, blocks))
-    run(take_block, &job, blocks, threads_for(n_jobs, 0.3 * source.n * source.d))
-    for item in range(blocks):
-        if job.bad[item]:
-            for row in range(item * block, source.n):
-                if not rows_within(&kept, row, 1, limits):
-                    return row
+    cdef Intake job
+    cdef Py_ssize_t row
+    job.source, job.kept, job.limits = source, kept[0], limits
+    job.block = max(16, 32768 // source.d)  # stays in the L2 cache between its copy and its check
+    memset(job.found, 0, sizeof(job.found))
+    if source.n * source.d < 4096:
+        take_block(&job, 0, 0)
+    else:
+        run(take_block, &job, ceil_div(source.n, job.block), threads_for(n_jobs, 0.3 * source.n * source.d))
+    kept.tiny = job.found[TINY]
+    if job.found[OUT_OF_RANGE] or job.found[OUT_OF_RANGE | TINY]:
+        for row in range(source.n):
+            if inspect_rows(kept, row, 1, limits) & OUT_OF_RANGE:
+                return row
     return -1

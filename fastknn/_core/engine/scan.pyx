@@ -116,44 +116,67 @@ cdef Py_ssize_t search_tree(Pool* pool, const Layout* layout, int32_t home, Leve
 
 
 cdef inline Py_ssize_t scan_room(const Space* space) noexcept nogil:
-    return (space.d + 1) * SCAN_ROWS if space.d <= NARROW else space.padded
+    return (space.d + 1) * SCAN_ROWS if space.d <= NARROW else 8 * space.padded
 
 
-cdef inline void scan(
-    Norm norm, Pool** pools, Py_ssize_t n_pools, const Layout* layout, Py_ssize_t start, Py_ssize_t stop, double* room
+cdef inline bint finished(const Pool* pool, Py_ssize_t row) noexcept nogil:
+    """k rows at distance 0 leave no place for `row` of the index, or any later one."""
+    return pool.worst == 0 and pool.kept == pool.bench.k and pool.found[pool.kept - 1] < row
+
+
+cdef void scan_narrow(
+    Pool** pools, Py_ssize_t n_pools, const Layout* layout, Py_ssize_t first, Py_ssize_t n, double* room
 ) noexcept nogil:
     cdef const Space* space = &layout.space
-    cdef Py_ssize_t first, i, q, n
-    cdef double value
-    first = start
-    while first < stop:
-        n = min(SCAN_ROWS, stop - first)
-        if (first - start) % (16 * SCAN_ROWS) == 15 * SCAN_ROWS and stopped():
-            return
-        if space.d <= NARROW:
-            read_columns(layout, first, n, room, SCAN_ROWS, pools[0].bench.values)
-            for i in range(space.d * (n < SCAN_ROWS)):  # whatever fills the last block must not be NaN
-                memset(room + i * SCAN_ROWS + n, 0, 8 * (-n & (BLOCK - 1)))
-            for q in range(n_pools):
-                scan_columns(norm, False, pools[q], space, room, SCAN_ROWS, n)
+    cdef Py_ssize_t j, q
+    read_columns(layout, first, n, room, SCAN_ROWS, pools[0].bench.values)
+    for j in range(space.d if n < SCAN_ROWS else 0):  # whatever fills the last block must not be NaN
+        memset(room + j * SCAN_ROWS + n, 0, 8 * (-n & (BLOCK - 1)))
+    for q in range(n_pools):
+        if finished(pools[q], layout.first + member(layout, first)):
+            continue
+        if space.norm == SQUARES:
+            scan_columns(SQUARES, False, pools[q], space, room, SCAN_ROWS, n)
+        elif space.norm == ABSOLUTES:
+            scan_columns(ABSOLUTES, False, pools[q], space, room, SCAN_ROWS, n)
         else:
-            for i in range(first, first + n):
-                read_point(layout, member(layout, i), room)
-                for q in range(n_pools):
-                    value = norm_between(norm, room, pools[q].point, space.padded, 1)
-                    if value * space.low <= pools[q].reach:
-                        offer(pools[q], value * space.low, value * space.high, member(layout, i))
-                        offered(pools[q], pools[q].count - 1)
-        first += SCAN_ROWS
+            scan_columns(LARGEST, False, pools[q], space, room, SCAN_ROWS, n)
+
+
+cdef void scan_wide(
+    Pool** pools, Py_ssize_t n_pools, const Layout* layout, Py_ssize_t first, Py_ssize_t n, double* room
+) noexcept nogil:
+    """Up to 8 rows, which stay in the L1 cache while the queries go by."""
+    cdef const Space* space = &layout.space
+    cdef const void* sources[8]
+    cdef double[8] rows, norms
+    cdef Py_ssize_t i, q, start
+    cdef Kind kind
+    for i in range(8):
+        rows[i] = member(layout, first + min(i, n - 1))
+    for i in range(0, 8, 4):
+        find_rows(layout, &rows[i], room + i * space.padded, &sources[i], &kind)
+    for q in range(n_pools):
+        for i in range(0, 8, 4):
+            norms_together(kind, space.norm, &sources[i], pools[q].point, space.d, &norms[i])
+        start = pools[q].count
+        offer_norms(pools[q], space, vd_load(norms), vd_load(rows), first_lanes(n))
+        offered(pools[q], start)
 
 
 cdef void search_rows(
     Pool** pools, Py_ssize_t n_pools, const Layout* layout, Py_ssize_t start, Py_ssize_t stop, double* room
 ) noexcept nogil:
     """Offer the members from start to stop to every pool, reading each once."""
-    if layout.space.norm == SQUARES:
-        scan(SQUARES, pools, n_pools, layout, start, stop, room)
-    elif layout.space.norm == ABSOLUTES:
-        scan(ABSOLUTES, pools, n_pools, layout, start, stop, room)
-    else:
-        scan(LARGEST, pools, n_pools, layout, start, stop, room)
+    cdef Py_ssize_t step = SCAN_ROWS if layout.space.d <= NARROW else 8, work = 0
+    while start < stop:
+        if layout.space.d <= NARROW:
+            scan_narrow(pools, n_pools, layout, start, min(step, stop - start), room)
+        else:
+            scan_wide(pools, n_pools, layout, start, min(step, stop - start), room)
+        start += step
+        work += step * n_pools * layout.space.d
+        if work > 1 << 16:
+            work = 0
+            if stopped():
+                return

@@ -3,6 +3,8 @@
 
 cdef enum:
     QUEUE = 32  # rows whose whole codes are on their way from memory; a power of 2
+    FIRST_ROWS = 2048  # the most rows whose sums a query's first visit holds back
+    FIRST_PANELS = FIRST_ROWS >> 4
     TILE_WORDS = TILE * LANES
 
 
@@ -28,6 +30,7 @@ cdef struct Screen:
     int32_t* panel  # of float32
     double* point
     float* floats
+    int32_t* first_sums
 
 
 cdef void serve(Screen* screen, Py_ssize_t may_wait) noexcept nogil:
@@ -52,15 +55,18 @@ cdef inline void aim(Probe* probe, const Layout* layout, const Cell* cell, bint 
         aim_grid(probe, layout, cell)
 
 
-cdef inline void take_hits(
+cdef inline uint64_t take_hits(
     Operation op, Screen* screen, const Cell* cell, Py_ssize_t row, const float* steps, Probe* probe,
-    const int32_t* sums,
+    const int32_t* sums, uint64_t eligible,
 ) noexcept nogil:
-    """Deal with the rows of one panel, from `row` of the cell on, that pass one query's test."""
+    """Deal with the eligible rows of one panel, from `row` of the cell on, that pass one query's test.
+
+    Returns their mask. The reach may shrink, but the query is left aimed as it was.
+    """
     cdef const Layout* layout = screen.layout
     cdef const Projection* projection = &layout.projection
     cdef Py_ssize_t slot = cell.first + row, start = probe.pool.count
-    cdef uint64_t mask = 0
+    cdef uint64_t mask = 0, taken
     cdef float[PANEL] values
     cdef vf value
     cdef int lane, v
@@ -69,7 +75,9 @@ cdef inline void take_hits(
         mask |= <uint64_t>vf_le(value, vf_set(probe.limit)) << v * LANES
         if op != BYTE_DOT:
             vi_store(&values[v * LANES], as_bits(value))
-    mask &= ~0ULL >> (64 - min(cell.n - row, PANEL))
+    taken = mask = mask & eligible & ~0ULL >> (64 - min(cell.n - row, PANEL))
+    if not mask:
+        return 0
     if op == BYTE_DOT and projection.m:
         while mask:
             lane, mask = first_bit(mask), mask & (mask - 1)
@@ -90,21 +98,92 @@ cdef inline void take_hits(
                 mask &= mask - 1
         screen.passed += probe.pool.count - start if probe.reach < DBL_MAX else 0
         offered(probe.pool, start)
-    if probe.reach != probe.pool.reach:
-        aim(probe, layout, cell, op >= FLOAT_DOT)
+    return taken
 
 
 cdef void take_tile(
     Operation op, Screen* screen, const Cell* cell, Py_ssize_t row, const float* steps, Probe** group,
     unsigned passing,
 ) noexcept nogil:
+    cdef Probe* probe
     cdef int q
     while passing:
         q, passing = first_bit(passing), passing & (passing - 1)
+        probe = group[q]
+        if op < FLOAT_DOT and probe.held != NULL:
+            memcpy(probe.held + row, &screen.sums[q * PANEL], 4 * PANEL)
+            continue
         if op == BYTE_DOT:
-            take_hits(BYTE_DOT, screen, cell, row, steps, group[q], &screen.sums[q * PANEL])
+            take_hits(BYTE_DOT, screen, cell, row, steps, probe, &screen.sums[q * PANEL], ~0ULL)
         else:
-            take_hits(op, screen, cell, row, steps, group[q], &screen.sums[q * PANEL])
+            take_hits(op, screen, cell, row, steps, probe, &screen.sums[q * PANEL], ~0ULL)
+        if probe.reach != probe.pool.reach:
+            aim(probe, screen.layout, cell, op >= FLOAT_DOT)
+
+
+cdef inline void open_with_best(Operation op, Screen* screen, const Cell* cell, Py_ssize_t n, Probe* probe) noexcept nogil:
+    """Take the held sums of a query's first n rows: the most promising first, then the rest as usual.
+
+    In row order, the reach would shrink slowly and let several times as many through. The k-th least of
+    some groups' least values is at or a little above the k-th least value, and far cheaper to find.
+    """
+    cdef const Layout* layout = screen.layout
+    cdef Pool* pool = probe.pool
+    cdef Py_ssize_t panel, panels = ceil_div(n, PANEL), k = pool.bench.k + (pool.own_row >= 0), i
+    cdef Py_ssize_t groups = min(panels, ceil_div(2 * k, PANEL)), count = groups * PANEL, step = panel_words(layout)
+    cdef const float* steps = <const float*>cell.panels + code_words(layout) * PANEL
+    cdef int32_t* sums = probe.held
+    cdef int32_t start = probe.start
+    cdef uint64_t[FIRST_PANELS] taken
+    cdef float[FIRST_ROWS] least
+    cdef double[FIRST_ROWS + 8] keys
+    cdef double lowest
+    cdef vf value
+    cdef vd bottom = vd_set(FLT_MAX)
+    cdef int v
+    for panel in range(panels):
+        i = panel % groups * PANEL if groups > 1 else 0
+        for v in range(TILE_VECTORS):
+            value = tile_value(op, vi_load(sums + panel * PANEL + v * LANES), steps + panel * step + v * LANES, probe.factor)
+            value = vf_min(value, vf_set(FLT_MAX) if panel < groups else as_floats(vi_load(&least[i + v * LANES])))
+            vi_store(&least[i + v * LANES], as_bits(value))
+    while count >= 4 * k and count > 16 and count % 16 == 0:
+        count //= 2
+        for i in range(count):
+            least[i] = min(least[i], least[count + i])
+    for i in range(0, count, 8):
+        bottom = vd_min(bottom, vd_load_floats(&least[i]))
+    lowest = vd_least(bottom)
+    for i in range(0, count, 8):
+        vd_store(&keys[i], vd_sub(vd_load_floats(&least[i]), vd_set(lowest)))
+    probe.held, probe.limit = NULL, (lowest + kth_smallest(keys, count, k, keys)) * (1 + 1e-6 * (lowest > 0))
+    pool.trigger = pool.bench.limit
+    for panel in range(panels):
+        taken[panel] = take_hits(op, screen, cell, panel * PANEL, steps + panel * step, probe, sums + panel * PANEL, ~0ULL)
+    serve(screen, 0)
+    tighten(pool)
+    for panel in range(panels):
+        if panel == 0 or probe.reach != pool.reach:
+            aim(probe, layout, cell, False)
+        for i in range(PANEL if probe.start != start else 0):
+            sums[panel * PANEL + i] = <int32_t>(<uint32_t>sums[panel * PANEL + i] + <uint32_t>probe.start - <uint32_t>start)
+        take_hits(op, screen, cell, panel * PANEL, steps + panel * step, probe, sums + panel * PANEL, ~taken[panel])
+    aim(probe, layout, cell, False)
+
+
+cdef inline void screen_group(Operation op, Screen* screen, const Cell* cell, Probe** probes, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t q, row = 0, stop = cell.n, first = min(cell.n, FIRST_ROWS)
+    cdef const Pool* pool
+    for q in range(n):
+        pool = probes[q].pool
+        if pool.reach == DBL_MAX and pool.count == 0 and 2 * pool.bench.k + 2 <= first:
+            probes[q].held, stop = screen.first_sums + q * FIRST_ROWS, first
+    while row < cell.n:
+        sweep_group(op, screen, cell, cell.panels + row // PANEL * panel_words(screen.layout), row, stop, probes, n)
+        for q in range(n):
+            if probes[q].held != NULL:
+                open_with_best(op, screen, cell, first, probes[q])
+        row, stop = stop, cell.n
 
 
 cdef inline void sweep(
@@ -235,11 +314,11 @@ cdef void visit(Screen* screen, const Cell* cell, Probe** probes, Py_ssize_t n) 
         count, screen.passed = min(n, TILE_QUERIES), 0
         prepare_group(layout, cell, probes, count)
         if layout.space.norm == SQUARES:
-            sweep_group(BYTE_DOT, screen, cell, cell.panels, 0, cell.n, probes, count)
+            screen_group(BYTE_DOT, screen, cell, probes, count)
         elif layout.space.norm == ABSOLUTES:
-            sweep_group(BYTE_MIN, screen, cell, cell.panels, 0, cell.n, probes, count)
+            screen_group(BYTE_MIN, screen, cell, probes, count)
         else:
-            sweep_group(BYTE_GAP, screen, cell, cell.panels, 0, cell.n, probes, count)
+            screen_group(BYTE_GAP, screen, cell, probes, count)
         probes += count
         n -= count
     if n > 0:
@@ -301,6 +380,7 @@ cdef void start_probes(Screen* screen, Pool** pools, Py_ssize_t n) noexcept nogi
     for i in range(n):
         probe = screen.lists[i] = screen.probes + i
         probe.pool, probe.point, probe.origin, probe.home = pools[i], pools[i].point, NULL, 0
+        probe.held = NULL
         if projection.m:
             memset(probe.whole_codes + padded, 0, 4 * LANES)
             probe.whole = encode_scaled(probe.point, projection.origin, padded, 127, 0, probe.whole_codes)

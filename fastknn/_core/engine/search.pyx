@@ -11,9 +11,9 @@ cdef double cycles_per_query(const Layout* layout, Py_ssize_t k) noexcept nogil:
     cdef double n = layout.n_members
     if layout.floats_only:
         return n * layout.cell_d
-    if layout.n_cells:
+    if way_of(layout, k) == SCREEN:
         return n * (layout.cell_d + 8) / (128 if layout.tree.n_nodes else 32)
-    if layout.tree.n_nodes:
+    if way_of(layout, k) == WALK:
         return layout.space.d * (300 + 20 * min(n, k))
     return n * (layout.space.d + 4) / 2
 
@@ -42,11 +42,15 @@ cdef class Searcher:
         """So far: (pairs that leaves and tiles have looked at, exact distances taken row by row)."""
         return self.counts[0], self.counts[1]
 
+    cpdef double weight(self, Py_ssize_t n, Py_ssize_t k) noexcept:
+        """What a call with n queries adds to `asked`. Reading the rows at all costs about 4 queries."""
+        return n + 4 if worth_bounds(self.n_rows, k) or self.layouts.space.family == MINKOWSKI else 0
+
     cdef int answer(self, Request* request, object n_jobs, object progress) except -1:
         """Answer request.queries.rows, a run of queries at a time."""
         cdef const Layout* main = self.layouts
         cdef Rows rows = request.queries.rows
-        cdef Py_ssize_t i, n = rows.n, k = 0 if request.radii != NULL else request.k
+        cdef Py_ssize_t i, n = rows.n, k = wanted(request)
         cdef double cycles = 0, shared = 0
         cdef int threads, faults
         cdef Desk sketch
@@ -55,7 +59,7 @@ cdef class Searcher:
         request.layouts, request.n_layouts = self.layouts, self.n_layouts
         for i in range(self.n_layouts):
             cycles += cycles_per_query(self.layouts + i, k)
-            if self.layouts[i].n_cells or not self.layouts[i].tree.n_nodes:
+            if way_of(self.layouts + i, k) != WALK:
                 shared += cycles_per_query(self.layouts + i, k)
         threads = threads_for(n_jobs, n * (cycles + 100 * k))
         request.batch = 1
@@ -129,9 +133,7 @@ cdef class Searcher:
         request.queries.space, request.queries.rows = self.layouts.space, rows
         if rows.d != self.layouts.rows.d:
             raise ValueError(f"Q has {rows.d} columns, but the index has {self.layouts.rows.d}")
-        if rows.n > 16 or not rows_within(&rows, 0, rows.n, self.layouts.space.limits):
-            check_range(rows, rows, Q, self.layouts.space, "Q", n_jobs)
-        return 0
+        return check_range(rows, &request.queries.rows, Q, &self.layouts.space, "Q", n_jobs)
 
     def check(self, cnp.ndarray Q, n_jobs):
         """Raise the error that a query with Q would."""
@@ -151,9 +153,9 @@ cdef class Searcher:
         cdef Rows rows
         if not (cnp.PyArray_CheckExact(Q) and type(k) is int and describe(<cnp.ndarray>Q, &rows)):
             return None
-        if not 1 <= k <= self.n_rows or rows.n > MOST_ROWS or self.asked + weight(rows.n) > self.review_at:
+        if not 1 <= k <= self.n_rows or rows.n > MOST_ROWS or self.asked + self.weight(rows.n, k) > self.review_at:
             return None
-        self.asked += weight(rows.n)
+        self.asked += self.weight(rows.n, k)
         return self.query(<cnp.ndarray>Q, k, n_jobs, None)
 
     def query_self(self, Py_ssize_t k, const int64_t[::1] groups, n_jobs, progress):
@@ -202,11 +204,6 @@ cdef class Searcher:
 
 
 cdef Py_ssize_t MOST_ROWS = 2**31 - 1  # slots and orders are int32
-
-
-cpdef double weight(Py_ssize_t n) noexcept:
-    """What a call with n queries adds to `asked`. A call reads the rows however few its queries."""
-    return n + 4
 
 
 cdef tuple empty_answer(Request* request, Py_ssize_t n, Py_ssize_t k):

@@ -46,6 +46,7 @@ cdef struct Layout:
     const int32_t* zeros  # cosine: the zero vectors
     const int32_t* members  # the rows to search: not zero vectors nor later copies. NULL: all rows
     const int32_t* next_copy  # the next row equal to this one, or -1. NULL: copies are searched as rows
+    const int32_t* later_copies  # how many next_copy leads to
     Py_ssize_t n_zeros, n_members
     Projection projection
     Tree tree
@@ -60,7 +61,7 @@ cdef inline Py_ssize_t member(const Layout* layout, Py_ssize_t i) noexcept nogil
 
 
 cdef inline bint read_values(const Layout* layout, Py_ssize_t row, double* out) noexcept nogil:
-    """A row as `distance` takes it: under cosine, at length 1. False for a zero vector under cosine."""
+    """A row as the metrics take it: under cosine, at length 1. False for a zero vector under cosine."""
     cdef double length
     read_row(&layout.rows, row, out)
     if layout.space.family != COSINE:
@@ -76,6 +77,23 @@ cdef inline void read_point(const Layout* layout, Py_ssize_t row, double* out) n
         to_sphere(out, out)
 
 
+cdef void find_rows(
+    const Layout* layout, const double* numbers, double* room, const void** rows, Kind* kind
+) noexcept nogil:
+    """Point at the values of TOGETHER rows: in place where the metrics can read them so, else in `room`."""
+    cdef const Rows* source = &layout.rows
+    cdef int i
+    if source.kind <= FLOAT32 and source.column_step == source.item_size and layout.space.family != COSINE:
+        kind[0] = source.kind
+        for i in range(TOGETHER):
+            rows[i] = source.data + <Py_ssize_t>numbers[i] * source.row_step
+        return
+    kind[0] = FLOAT64
+    for i in range(TOGETHER):
+        rows[i] = room + i * layout.space.padded
+        read_values(layout, <Py_ssize_t>numbers[i], room + i * layout.space.padded)
+
+
 cdef void read_columns(
     const Layout* layout, Py_ssize_t start, Py_ssize_t n, double* columns, Py_ssize_t stride, double* point
 ) noexcept nogil:
@@ -83,9 +101,11 @@ cdef void read_columns(
     cdef const Rows* rows = &layout.rows
     cdef const char* first = rows.data + start * rows.row_step
     cdef Py_ssize_t i, j, d = layout.space.d
-    if layout.members == NULL and layout.space.family != COSINE and layout.space.family != HAVERSINE:
+    if layout.members == NULL and layout.space.family != HAVERSINE:
         for j in range(d):
             widen(rows.kind, first + j * rows.column_step, rows.row_step, n, columns + j * stride)
+            for i in range(n if layout.lengths != NULL else 0):
+                columns[j * stride + i] /= layout.lengths[start + i]
         for i in range(n):
             columns[d * stride + i] = start + i
         return
@@ -115,14 +135,28 @@ cdef Pass pass_over(
 
 cdef void measure_lengths(void* context, Py_ssize_t item, int thread) noexcept nogil:
     cdef Pass* job = <Pass*>context
-    cdef double* values = <double*>scratch_of(&job.scratch, thread)
-    cdef Py_ssize_t row
-    for row in range(item * job.block, min(job.n, (item + 1) * job.block)):
-        read_row(&job.layout.rows, row, values)
-        (<double*>job.out)[row] = euclidean(values, NULL, job.layout.space.padded)
+    cdef const Layout* layout = job.layout
+    cdef double* room = <double*>scratch_of(&job.scratch, thread)
+    cdef double* lengths = <double*>job.out + item * job.block
+    cdef Py_ssize_t i, j, first = item * job.block, n = min(job.block, job.n - first), d = layout.space.d
+    if d <= 8:  # the contract's sum is the plain one, and can go a column at a time
+        memset(lengths, 0, 8 * n)
+        for j in range(d):
+            widen(
+                layout.rows.kind, layout.rows.data + first * layout.rows.row_step + j * layout.rows.column_step,
+                layout.rows.row_step, n, room,
+            )
+            for i in range(n):
+                lengths[i] += room[i] * room[i]
+        for i in range(n):
+            lengths[i] = sqrt(lengths[i])
+    for i in range(n):
+        if d > 8 or lengths[i] <= 2.0**-450:
+            read_row(&layout.rows, first + i, room)
+            lengths[i] = euclidean(room, NULL, layout.space.padded)
 
 
-cdef int check_range(Rows source, Rows kept, cnp.ndarray array, Space space, str name, object n_jobs) except -1:
+cdef int check_range(Rows source, Rows* kept, cnp.ndarray array, const Space* space, str name, object n_jobs) except -1:
     cdef Py_ssize_t row = take_rows(source, kept, space.limits, n_jobs)
     if row < 0:
         return 0
@@ -148,18 +182,19 @@ cdef class Segment:
         """Check X's values and, if asked, copy it. Nothing is built: the segment is searched by a scan."""
         cdef Layout* layout = &self.layout
         cdef Rows source = rows_of(X)
+        cdef list temporary = []
         cdef Pass job
         cdef int threads
         self.owner = []
-        self.rows = np.empty((source.n, source.d), X.dtype) if copy else X.view()
-        self.rows.setflags(write=False)
+        self.rows = cnp.PyArray_EMPTY(2, cnp.PyArray_DIMS(X), cnp.PyArray_TYPE(X), 0) if copy else X.view()
+        cnp.PyArray_CLEARFLAGS(self.rows, cnp.NPY_ARRAY_WRITEABLE)
         layout.space, layout.rows = space_of(metric, p, source.d), rows_of(self.rows)
         layout.first, layout.n_members = first, source.n
-        check_range(source, layout.rows, X, layout.space, "X", n_jobs)
+        check_range(source, &layout.rows, X, &layout.space, "X", n_jobs)
         if layout.space.family == COSINE:
             lengths = np.empty(source.n)
             threads = threads_for(n_jobs, source.n * (20 + 0.3 * source.d))
-            job = pass_over(self.owner, layout, source.n, threads, 8 * layout.space.padded, self.hold(lengths))
+            job = pass_over(temporary, layout, source.n, threads, 8 * max(layout.space.padded, 2064), self.hold(lengths))
             run(measure_lengths, &job, ceil_div(job.n, job.block), threads)
             layout.lengths = <double*>job.out
             if not lengths.all():

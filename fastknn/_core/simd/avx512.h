@@ -12,6 +12,7 @@ OP vd vd_set(double x) { return _mm512_set1_pd(x); }
 OP vd vd_load(const double *p) { return _mm512_loadu_pd(p); }
 OP vd vd_load_n(const double *p, ptrdiff_t n, double rest) { return _mm512_mask_loadu_pd(vd_set(rest), (__mmask8)first_lanes(n), p); }
 OP vd vd_load_floats(const float *p) { return _mm512_cvtps_pd(_mm256_loadu_ps(p)); }
+OP vd vd_load_floats_n(const float *p, ptrdiff_t n) { return _mm512_cvtps_pd(_mm256_maskz_loadu_ps((__mmask8)first_lanes(n), p)); }
 OP vd vd_load_ints(const int32_t *p) { return _mm512_cvtepi32_pd(_mm256_loadu_si256((const __m256i *)p)); }
 OP void vd_store(double *p, vd a) { _mm512_storeu_pd(p, a); }
 OP void vd_store_n(double *p, vd a, ptrdiff_t n) { _mm512_mask_storeu_pd(p, (__mmask8)first_lanes(n), a); }

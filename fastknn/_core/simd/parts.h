@@ -33,6 +33,11 @@ OP vd vd_load_n(const double *p, ptrdiff_t n, double rest) {
     for (int j = 0; j < n; j++) lanes[j] = p[j];
     return vd_load(lanes);
 }
+OP vd vd_load_floats_n(const float *p, ptrdiff_t n) {
+    float lanes[8] = {0};
+    for (int j = 0; j < n && j < 8; j++) lanes[j] = p[j];
+    return vd_load_floats(lanes);
+}
 OP void vd_store_n(double *p, vd a, ptrdiff_t n) {
     double lanes[8];
     vd_store(lanes, a);
