@@ -7,7 +7,6 @@ import os
 import threading
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
-from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -50,6 +49,8 @@ class Index:
     """
 
     __module__ = "fastknn"
+    _p: float
+    _n_jobs: int | None
 
     def __init__(
         self,
@@ -61,7 +62,7 @@ class Index:
         copy: bool = True,
     ) -> None:
         self._metric = str(as_choice(metric, "metric", _runtime.engine.METRICS))
-        if isinstance(p, bool) or not isinstance(p, Real):
+        if isinstance(p, bool) or not isinstance(p, int | float | np.integer | np.floating):
             raise TypeError(f"p must be a number, not {p!r}")
         if not p >= 1:
             raise ValueError(f"p must be at least 1, not {p}")
@@ -162,8 +163,8 @@ class Index:
         if not len(rows):
             return
         with self._lock():
-            searcher, parts = self._state
-            parts = [*parts, self._part(rows, searcher.n_rows, searcher.asked, copy=True)]
+            searcher, earlier = self._state
+            parts = [*earlier, self._part(rows, searcher.n_rows, searcher.asked, copy=True)]
             # Each segment is kept over twice the size of the next. So there are at most log2(n) of them,
             # and a row is copied and built over O(log n) times.
             cut, size = len(parts) - 1, len(rows)
@@ -196,8 +197,6 @@ class Index:
         queries = as_rows(Q, "Q")
         if queries.shape[1] != self.n_features:
             raise ValueError(f"Q has {queries.shape[1]} columns, but the index has {self.n_features}")
-        if len(queries) > MAX_ROWS:
-            raise ValueError(f"Q has {len(queries):,} rows, above the limit of {MAX_ROWS:,} in one call")
         return queries
 
     def _part(self, rows: NDArray[Any], first: int, asked: float, *, copy: bool, borrowed: bool = False) -> _Part:

@@ -21,11 +21,12 @@ if TYPE_CHECKING:
 PATHS = ("scan", "tree", "flat", "cells", "projected", "floats", "float cells")
 # Tests name one of PATHS here, with " + repeats" to link repeated rows too.
 forced: str | None = None
-TUNE: dict[str, int] = {}
 
 LEAF_SIZE = 32  # one block of the tree's scan
 TREE_COLUMNS = 5  # up to here the tree wins on any data; up to NARROW, if a trial says so
 NARROW = 16  # the most columns that a scan transposes
+COMPONENTS = (16, 32, 48, 64, 96, 128)  # the sizes of projection to choose from
+TILE_RATE = {"squares": 128, "absolutes": 64, "largest": 48, "powers": 3}  # columns screened a cycle
 CELL_BYTES = 1 << 18  # a cell's codes share the L2 cache with a batch of queries
 PYTHON_CYCLES = 200_000  # the fixed cost of one step of planning or building
 
@@ -56,29 +57,33 @@ def build(segment: Segment, asked: float, n_jobs: int | None) -> tuple[Segment, 
     powers = segment.norm == "powers"
     if d <= (3 if powers else TREE_COLUMNS):
         return engine.with_tree(segment, LEAF_SIZE, n_jobs), math.inf
-    pair = (d + 12) / {"squares": 128, "absolutes": 64, "largest": 48, "powers": 3}[segment.norm]
-    survey_at = math.inf if n < 1024 else (60 + d / 2 + (4 * PYTHON_CYCLES + 2000 * d) / n) / pair
+    pair = (d + 12) / TILE_RATE[segment.norm]
+    flat = _cell_size(math.inf, d)
+    survey_at = (8 * PYTHON_CYCLES + 4000 * d) / (n * (pair + 0.5)) if n >= 1024 else math.inf
     if asked < survey_at or n < 1024:
-        return engine.packed(segment, _cell_size(math.inf, d), False, False, n_jobs), 3 * survey_at
+        return engine.packed(segment, flat, False, False, n_jobs), 4 * survey_at
+    survey = Survey(segment, 256, n_jobs)
+    # A partition takes a second pass over the rows, and a third in scattered order.
+    partition_at = (100 + d + 0.6 * d * segment.rows.itemsize) / (pair + survey.crowd * (100 + d))
+    if asked < partition_at:
+        return engine.packed(segment, flat, False, False, n_jobs), 2 * partition_at
     review_at = math.inf
     if d <= NARROW and not powers:
         if asked < 2000:
             review_at = 20_000
         elif _tree_is_quick(segment):
             return engine.with_tree(segment, LEAF_SIZE, n_jobs), math.inf
-    survey = Survey(segment, 256, n_jobs)
     looked = max(survey.share * n, 1000)
     partition = survey.share < (0.5 if segment.norm == "absolutes" else 0.95)
-    if TUNE.get("say"): print(survey.share, survey.spread)
     if segment.norm == "squares" and d >= 48 and survey.spread < d / 4:
         segment, m, review_at = _project_if_repaid(segment, looked, asked, n_jobs)
         partition, d = partition or m > 0, m or d
     size = _cell_size(looked if partition else math.inf, d)
-    return engine.packed(segment, TUNE.get("cell", size), partition, False, n_jobs), review_at
+    return engine.packed(segment, size, partition, False, n_jobs), review_at
 
 
 def _cell_size(looked: float, d: int) -> int:
-    """Each visit has a fixed cost and wastes part of a cell: the best size grows as the root of the rows met."""
+    """A visit has a fixed cost and wastes part of a cell: the best size grows as the root of the rows met."""
     return 64 * max(1, round(min(max(256, 5 * math.sqrt(looked)), 2048, CELL_BYTES / d) / 64))
 
 
@@ -99,7 +104,6 @@ def _tree_is_quick(segment: Segment) -> bool:
     searcher = engine.Searcher([engine.with_tree(segment.sample(4096), LEAF_SIZE, 1)])
     probes = segment.rows[:: len(segment.rows) // 24]
     searcher.query(probes, 10, 1, None)
-    if TUNE.get("say"): print(searcher.work[0] / len(probes))
     return searcher.work[0] < 300 * len(probes)
 
 
@@ -108,23 +112,24 @@ def _project_if_repaid(
 ) -> tuple[Segment, int, float]:
     """The segment with its best projection, or none; the components; and when to think again."""
     n, d = segment.shape
-    sizes = [m for m in (16, 32, 48, 64, 96, 128) if 2 * m <= d]
-    rows = min(n, 2048)
-    # Finding the directions, and projecting every row, must each be small beside the search that they cut.
-    plain = looked * (d + 12) / 128
-    needed = (rows * d * (4 + sizes[-1] / 4) + 10 * PYTHON_CYCLES + n * d * 2) / plain * 2
-    if asked < needed:
-        return segment, 0, 2 * needed
-    survey = Survey(segment, rows, n_jobs)
+    plain = looked * (d + 16) / 128 + 10 * d  # a query's cost without one
+    # A trial may come to nothing, so it gets a third of the search's cost, less that of projecting the rows.
+    budget = asked * plain / 3 - n * d - 4 * PYTHON_CYCLES
+    sizes = [m for m in COMPONENTS if 2 * m <= d and min(n, 24 * m, 2048) * d * (4 + m / 5) <= budget]
+    review_at = 8 * asked if asked < 4 * n else math.inf
+    if not sizes:
+        return segment, 0, review_at
+    survey = Survey(segment, min(24 * sizes[-1], 2048), n_jobs)
     basis = survey.principal_directions(sizes[-1])
     costs = {0: plain}
     for m, survivors in zip(sizes, survey.survivors(basis, sizes), strict=True):
         projecting = d * (2 + m / 25)
-        costs[m] = looked * (m + 16) / 128 + survivors * (70 + d / 6) + projecting * (1 + n / asked)
-        if TUNE.get("say"): print(m, survivors, costs)
-    m = TUNE.get("m") or min(costs, key=costs.__getitem__)
-    review_at = 8 * asked if asked < n / 4 else math.inf
-    return _runtime.engine.projected(segment, basis[:, :m], n_jobs) if m else segment, m, review_at
+        costs[m] = looked * (m + 16) / 128 + survivors * (120 + d / 6) + projecting * (1 + n / asked)
+    m = min(costs, key=costs.__getitem__)
+    if not m:
+        return segment, 0, review_at
+    settled = sizes[-1] == max(m for m in COMPONENTS if 2 * m <= d)
+    return _runtime.engine.projected(segment, basis[:, :m], n_jobs), m, math.inf if settled else review_at
 
 
 def _forced(segment: Segment, path: str, n_jobs: int | None) -> Segment:
@@ -135,8 +140,8 @@ def _forced(segment: Segment, path: str, n_jobs: int | None) -> Segment:
     if path == "scan":
         return segment
     if path == "tree":
-        return engine.with_tree(segment, TUNE.get("leaf", LEAF_SIZE), n_jobs)
+        return engine.with_tree(segment, LEAF_SIZE, n_jobs)
     if path == "projected" and segment.norm == "squares":
         m = 16 if segment.shape[1] < 48 else 80
         segment = engine.projected(segment, Survey(segment, 256, n_jobs).principal_directions(m), n_jobs)
-    return engine.packed(segment, TUNE.get("cell", 64), path not in ("flat", "floats"), "float" in path, n_jobs)
+    return engine.packed(segment, 64, path not in ("flat", "floats"), "float" in path, n_jobs)

@@ -36,6 +36,11 @@ class Survey:
         return float((self._squares <= 4 * self._squares.min(axis=1, keepdims=True)).mean())
 
     @property
+    def crowd(self) -> float:
+        """The rows so close to a probe that byte codes around one common origin can't rank them."""
+        return float((self._squares <= (0.03 * self._lengths[self._probes, None]) ** 2).mean())
+
+    @property
     def spread(self) -> float:
         """The number of directions that the variance is spread over (the participation ratio)."""
         pairs = float(np.einsum("ij,ij", self._cosines, self._cosines)) - PROBES

@@ -41,7 +41,7 @@ def isa(request):
 
 @pytest.fixture
 def force(monkeypatch):
-    """force(path, n_threads): make new indexes take one of _plan.PATHS, on more threads than cores if asked."""
+    """force(path, n_threads): new indexes take one of _plan.PATHS, on more threads than cores if asked."""
 
     def set_both(path, n_threads=0):
         monkeypatch.setattr(_plan, "forced", path)

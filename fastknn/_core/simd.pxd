@@ -25,7 +25,6 @@ cdef extern from "simd/simd.h" nogil:
     vd vd_load_n(const double* p, Py_ssize_t n, double rest)  # reads only the lanes below n
     vd vd_load_floats(const float* p)
     vd vd_load_floats_n(const float* p, Py_ssize_t n)  # the other lanes are 0
-    vd vd_load_ints(const int32_t* p)
     void vd_store(double* p, vd a)
     void vd_store_n(double* p, vd a, Py_ssize_t n)  # writes only the lanes below n
     void vd_store_chosen(double* p, vd a, unsigned mask)  # the chosen lanes in order; may overwrite all 8
@@ -69,6 +68,7 @@ cdef extern from "simd/simd.h" nogil:
     vi vi_set(int32_t x)
     vi vi_load(const void* p)
     void vi_store(void* p, vi a)
+    vi vi_add(vi a, vi b)  # wraps around
     int32_t vi_sum(vi a)
     vi bytes_dot(vi total, vi row, vi query)  # adds each lane's four products; query bytes are signed
     vi bytes_add(vi total, vi a)  # adds each lane's four unsigned bytes

@@ -76,6 +76,8 @@ cdef bint stopped() noexcept nogil:
     """Whether the running job has been interrupted. A task that may run long asks now and then."""
     cdef Shift* shift = <Shift*>current_job
     cdef double now
+    if shift == NULL:
+        return False
     if shift.polls and not shift.job.failures:
         now = omp_get_wtime()
         if shift.polled == 0:

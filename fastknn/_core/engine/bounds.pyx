@@ -10,13 +10,14 @@ cdef struct Probe:
     float factor, limit
     const int32_t* words  # its codes or floats, for the tile
     Pool* pool
-    double reach  # the pool's, when radius and box_limit were set
+    double reach  # the pool's, when the next three were set
+    double length  # the same, not squared
     double radius  # in the cells' space, no row within reach is farther than this
     double box_limit  # nor has a larger norm
     const double* point  # in the cells' space
     const double* origin  # the one that `code` was made for
     Code code
-    double bonus, square, drift, blur  # left by aim for take
+    double bonus, square, drift, blur, rounding  # left by aim for take
     int32_t* held  # not NULL while its first sums are held back: see `open_with_best`
     int32_t home  # its leaf
     uint8_t* codes
@@ -28,7 +29,7 @@ cdef struct Probe:
 
 cdef inline void follow_reach(Probe* probe, const Layout* layout) noexcept nogil:
     probe.reach = probe.pool.reach
-    probe.radius = length_of_key(&layout.space, probe.reach)
+    probe.length = probe.radius = length_of_key(&layout.space, max(probe.reach, 0))
     probe.box_limit = probe.reach / layout.space.low if layout.space.family == MINKOWSKI else probe.reach
     if layout.projection.m:
         probe.radius = probe.radius * layout.projection.gain + probe.noise
@@ -53,38 +54,32 @@ cdef inline void aim_squares(Probe* probe, const Cell* cell) noexcept nogil:
     probe.drift = 0 if far else t * probe.code.error
     probe.blur = cell.size * probe.code.error if far else 0
     wide = probe.radius + probe.drift
-    room = wide * wide * (1 + 2.0**-19) - probe.square + t * t * (probe.code.size + probe.code.true_size) * 2.0**-19
+    probe.rounding = t * t * (
+        probe.code.size + probe.code.true_size
+    ) * 2.0**-19 + cell.unit * cell.unit * 1e-30
+    room = wide * wide * (1 + 2.0**-19) - probe.square + probe.rounding
     probe.bonus = (probe.blur + wide * cell.error / t) * (1 + 2.0**-19) + 1
     if probe.bonus > 2.0**29:  # too much for the sum: grant every row the most that it could be worth
         room, probe.bonus = room + 2 * t * cell.unit * probe.bonus, 0
     probe.bonus = <int32_t>probe.bonus
     probe.start = <int32_t><int64_t>(probe.bonus - ROW_OFFSET * probe.code.total)
     if probe.square * inverse * inverse < 1e30:
-        probe.factor, probe.limit = -2 * t * inverse, min(room * inverse * inverse + 1e-30, FLT_MAX)
+        probe.factor, probe.limit = -2 * t * inverse, min(room * inverse * inverse, FLT_MAX)
     else:  # beyond float32's range: pass all
         probe.factor, probe.limit = 0, FLT_MAX
 
 
 cdef inline void take_squares(
-    Probe* probe, const Cell* cell, const float* steps, const int32_t* sums, const int32_t* rows, unsigned mask
+    Probe* probe, const Cell* cell, double step, double base, int32_t total, Py_ssize_t row
 ) noexcept nogil:
-    """Eight rows. With D^2 = middle +- doubt, the distance is within D +- error, and (D - e)^2 >= D^2 - 2 D e."""
-    cdef double t = probe.code.step
-    cdef vd s = vd_mul(vd_load_floats(steps), vd_set(cell.unit))
-    cdef vd error = vd_mul(s, vd_set(cell.error)), lost = vd_mul(error, error)
-    cdef vd size = vd_add(vd_mul(vd_load_floats(steps + PANEL), vd_set(cell.unit * cell.unit)), lost)
-    cdef vd cross = vd_mul(vd_mul(s, vd_set(2 * t)), vd_sub(vd_load_ints(sums), vd_set(probe.bonus)))
-    cdef vd middle = vd_sub(vd_add(size, vd_set(probe.square)), cross)
-    cdef vd doubt = vd_add(
-        vd_add(vd_mul(s, vd_set(2 * t * probe.blur)), vd_mul(vd_add(size, lost), vd_set(2.0**-18))),
-        vd_set(t * t * (probe.code.size + probe.code.true_size) * 2.0**-19 + cell.unit * cell.unit * 1e-30),
-    )
-    cdef vd most = vd_sqrt(vd_max(vd_add(middle, doubt), vd_set(0)))
-    error = vd_add(error, vd_set(probe.drift))
-    offer_lanes(
-        probe.pool, vd_sub(vd_sub(middle, doubt), vd_mul(vd_add(most, most), error)),
-        term(SQUARES, vd_add(most, error)), vd_load_ints(rows), mask,
-    )
+    """With D^2 = middle +- doubt, the distance is within D +- error; and (D - e)^2 >= D^2 - 2 D e."""
+    cdef double t = probe.code.step, s = step * cell.unit, error = s * cell.error
+    cdef double size = base * (cell.unit * cell.unit) + error * error
+    cdef double middle = size + probe.square - 2 * t * s * (total - probe.bonus)
+    cdef double doubt = 2 * t * s * probe.blur + (size + error * error) * 2.0**-18 + probe.rounding
+    cdef double most = sqrt(max(middle + doubt, 0))
+    error += probe.drift
+    offer(probe.pool, middle - doubt - 2 * most * error, (most + error) * (most + error), row)
 
 
 # Bytes, ABSOLUTES and LARGEST. Rows and query share the step s, and the query is clamped to the grid,
@@ -171,5 +166,10 @@ cdef inline void take_record(Probe* probe, const Layout* layout, Py_ssize_t slot
     product = <int32_t>(<int64_t>vi_sum(even) + vi_sum(odd) - <int64_t>(ROW_OFFSET * probe.whole.total))
     sizes = s * s * record.size + t * t * probe.whole.size
     middle, error = sizes - 2 * s * t * product, s * record.error + t * probe.whole.error
+    if middle - sizes * 1e-14 > (probe.length + error) * (probe.length + error):
+        return
     most = sqrt(max(middle, 0) + sizes * 1e-14)
-    offer(probe.pool, middle - sizes * 1e-14 - 2 * most * error, (most + error) * (most + error), layout.slots[slot])
+    offer(
+        probe.pool, middle - sizes * 1e-14 - 2 * most * error, (most + error) * (most + error),
+        layout.slots[slot],
+    )

@@ -77,7 +77,15 @@ cdef inline void encode_floats(
         vd_store_floats(out + j, vd_mul(vd_sub(vd_load(point + j), vd_load(origin + j)), scale))
 
 
-cdef inline void put_in_panel(const void* words, Py_ssize_t n, int32_t* slot) noexcept nogil:
+cdef enum:
+    STRIP = 16  # rows put in a panel together, so that each cache line of it is written once
+
+
+cdef inline void put_in_panel(
+    const void* rows, Py_ssize_t row_size, Py_ssize_t words, int32_t* slot
+) noexcept nogil:
     cdef Py_ssize_t w
-    for w in range(n):
-        memcpy(slot + w * PANEL, <const char*>words + 4 * w, 4)
+    cdef int i
+    for w in range(words):
+        for i in range(STRIP):
+            memcpy(slot + w * PANEL + i, <const char*>rows + i * row_size + 4 * w, 4)

@@ -12,10 +12,11 @@ cdef struct Request:
     double* distances
     int64_t* indices
     double** blocks  # radius: each query's distances and rows, from malloc; their counts are in `indices`
-    const Entry* order  # NULL: queries are taken as they come
+    const Entry* order  # of the queries from `start` on. NULL: as they come
     Py_ssize_t batch  # queries searched together
     Py_ssize_t start, stop, items  # the queries, and the tasks that share them or the rows
     Scratch desks
+    int threads
 
 
 cdef struct Desk:
@@ -63,7 +64,7 @@ cdef Py_ssize_t furnish(const Request* request, Desk* desk, char* base) noexcept
         screens |= way_of(layout, k) == SCREEN
         scans |= way_of(layout, k) == SCAN
     # Bounds leave more offers waiting the wider the rows, as distances crowd together.
-    limit = 2 * k + 64 + (min(space.d // 4, 256) if screens else 0)
+    limit = 2 * k + 64 + (min(space.d, 256) * (k + 64) // 128 if screens else 0)
     waiting, room = limit + BURST, k + limit + BURST + 8
     carve(&cursor, sizeof(Desk))
     desk.bench = Bench(
@@ -71,7 +72,9 @@ cdef Py_ssize_t furnish(const Request* request, Desk* desk, char* base) noexcept
         <double*>carve(&cursor, 8 * sort_spare(room)), request.groups, request.k, limit, 0, 0,
         request.queries.rows.tiny,
     )
-    desk.pools, desk.active = <Pool*>carve(&cursor, batch * sizeof(Pool)), <Pool**>carve(&cursor, batch * sizeof(Pool*))
+    desk.pools, desk.active = <Pool*>carve(&cursor, batch * sizeof(Pool)), <Pool**>carve(
+        &cursor, batch * sizeof(Pool*)
+    )
     desk.levels = <Level*>carve(&cursor, 2 * depth * sizeof(Level))
     desk.scan_room = <double*>carve(&cursor, 8 * scan_room(space) if scans else 0)
     desk.screen = furnish_screen(&cursor, base != NULL, space.padded, batch, depth, m) if screens else NULL
@@ -96,12 +99,18 @@ cdef Screen* furnish_screen(
     cdef Screen* screen = place if real else &sketch
     cdef Py_ssize_t i, width = max(padded, m)
     cdef uint8_t* codes = <uint8_t*>carve(cursor, batch * width)
-    cdef uint8_t* whole_codes = <uint8_t*>carve(cursor, batch * round_up(padded + 4 * LANES, LINE) if m else 0)
+    cdef uint8_t* whole_codes = <uint8_t*>carve(
+        cursor, batch * round_up(padded + 4 * LANES, LINE) if m else 0
+    )
     cdef float* floats = <float*>carve(cursor, 4 * batch * padded)
     screen.probes = <Probe*>carve(cursor, batch * sizeof(Probe))
     screen.lists = <Probe**>carve(cursor, (depth + 1) * batch * sizeof(Probe*))
-    screen.norms, screen.points = <double*>carve(cursor, 64 * depth * batch), <double*>carve(cursor, 8 * batch * m)
-    screen.point, screen.floats = <double*>carve(cursor, 8 * padded), <float*>carve(cursor, 4 * padded)
+    screen.norms, screen.points = <double*>carve(
+        cursor, 64 * depth * batch
+    ), <double*>carve(cursor, 8 * batch * m)
+    screen.point, screen.floats = <double*>carve(cursor, 8 * padded), <float*>carve(
+        cursor, 4 * STRIP * padded
+    )
     screen.panel = <int32_t*>carve(cursor, 4 * PANEL * padded)
     carve_projector(&screen.projector, cursor, padded, m)
     screen.first_sums = <int32_t*>carve(cursor, 4 * TILE_QUERIES * FIRST_ROWS)
@@ -122,7 +131,7 @@ cdef inline Desk* desk_of(Request* request, int thread) noexcept nogil:
 
 
 cdef inline Py_ssize_t query_at(const Request* request, Py_ssize_t i) noexcept nogil:
-    return i if request.order == NULL else request.order[i].at
+    return i if request.order == NULL else request.start + request.order[i - request.start].at
 
 
 cdef void load_batch(const Request* request, Desk* desk, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
@@ -136,7 +145,7 @@ cdef void load_batch(const Request* request, Desk* desk, Py_ssize_t start, Py_ss
             pool, &queries.space, INFINITY if request.radii == NULL else request.radii[query],
             queries.first + query if request.own_rows else -1,
         )
-        pool.home = -1 if request.order == NULL else request.order[start + i].key
+        pool.home = -1 if request.order == NULL else request.order[start + i - request.start].key
         pool.is_zero = not read_values(queries, query, pool.values)
         if queries.space.family == HAVERSINE:
             to_sphere(pool.values, pool.point)
@@ -144,7 +153,9 @@ cdef void load_batch(const Request* request, Desk* desk, Py_ssize_t start, Py_ss
         desk.n_active += not pool.is_zero
 
 
-cdef void search_batch(const Request* request, Desk* desk, Py_ssize_t piece, Py_ssize_t pieces) noexcept nogil:
+cdef void search_batch(
+    const Request* request, Desk* desk, Py_ssize_t piece, Py_ssize_t pieces
+) noexcept nogil:
     """Search one of `pieces` shares of every segment, and measure what is offered."""
     cdef const Layout* layout
     cdef Py_ssize_t i, q, n = desk.n_active
@@ -158,7 +169,9 @@ cdef void search_batch(const Request* request, Desk* desk, Py_ssize_t piece, Py_
             search_cells(desk.screen, desk.active, n)
         elif way == WALK:
             for q in range(n if piece == 0 else 0):
-                desk.scanned += search_tree(desk.active[q], layout, -1 if i else desk.active[q].home, desk.levels)
+                desk.scanned += search_tree(
+                    desk.active[q], layout, -1 if i else desk.active[q].home, desk.levels
+                )
         else:
             search_rows(
                 desk.active, n, layout, piece * layout.n_members // pieces,
@@ -207,7 +220,7 @@ cdef void answer_queries(void* context, Py_ssize_t item, int thread) noexcept no
     while start < stop:
         n = min(request.batch, stop - start)
         if request.batch == 1 and request.order != NULL and start + 4 < stop:
-            ahead = request.order[start + 4].at
+            ahead = query_at(request, start + 4)
             prefetch_row(&request.queries.rows, ahead)
             if request.radii == NULL and request.k <= 32:
                 prefetch_bytes(request.distances + ahead * request.k, 8 * request.k)
@@ -217,7 +230,7 @@ cdef void answer_queries(void* context, Py_ssize_t item, int thread) noexcept no
         for i in range(n):
             deliver(request, desk.pools + i, query_at(request, start + i))
         start += n
-        if start & 31 == 0 and stopped():
+        if desk.bench.faults or (start & 31 == 0 or request.k > 1000) and stopped():
             return
 
 
@@ -239,13 +252,14 @@ cdef void answer_from_rows(void* context, Py_ssize_t item, int thread) noexcept 
     search_batch(request, desk, item, request.items)
 
 
-cdef void deliver_merged(Request* request, int threads) noexcept nogil:
+cdef void deliver_merged(void* context, Py_ssize_t _item, int _thread) noexcept nogil:
     """Pour every thread's pools into those of the first that took a share, and deliver them."""
+    cdef Request* request = <Request*>context
     cdef Desk* first = NULL
     cdef Desk* desk
     cdef Py_ssize_t q, i
     cdef int thread
-    for thread in range(threads):
+    for thread in range(request.threads):
         desk = <Desk*>scratch_of(&request.desks, thread)
         if desk.ready and desk.loaded:
             desk.loaded = False
@@ -257,13 +271,13 @@ cdef void deliver_merged(Request* request, int threads) noexcept nogil:
         deliver(request, first.pools + q, query_at(request, request.start + q))
 
 
-cdef int clear_desks(Request* request, int threads, Py_ssize_t* work) noexcept nogil:
+cdef int clear_desks(Request* request, Py_ssize_t* work) noexcept nogil:
     """Free what the pools allocated, add up the work done, and return the faults."""
     cdef int faults = 0
     cdef Desk* desk
     cdef Py_ssize_t i
     cdef int thread
-    for thread in range(threads):
+    for thread in range(request.threads):
         desk = <Desk*>scratch_of(&request.desks, thread)
         if desk.ready:
             faults |= desk.bench.faults

@@ -11,20 +11,38 @@ The pool turns the few rows that remain into exact distances (metrics) and sorts
 The parts are included rather than cimported, so that the C compiler can inline across them.
 """
 
+# For the parts. The linter reads each file alone, and would call these unused.
+cimport numpy as cnp
+from libc.float cimport DBL_MAX, FLT_MAX  # no-cython-lint
+from libc.math cimport INFINITY, asin, cos, fabs, floor, frexp, log2, pow, sin, sqrt  # no-cython-lint
+from libc.stdint cimport *
+from libc.stdlib cimport free, malloc  # no-cython-lint
+from libc.string cimport memcmp, memcpy, memmove, memset  # no-cython-lint
+
+from fastknn._core.simd cimport *
+from fastknn._core.threads cimport run, stopped, thread_count  # no-cython-lint
+
+import numpy as np  # no-cython-lint
+
+cnp.import_array()
+
 include "memory.pyx"
 include "order.pyx"
 include "rows.pyx"
 include "metrics.pyx"
+include "intake.pyx"
 include "tile.pyx"
 include "codes.pyx"
 include "segment.pyx"
 include "repeats.pyx"
 include "project.pyx"
+include "route.pyx"
 include "tree.pyx"
 include "pack.pyx"
 include "pool.pyx"
 include "scan.pyx"
 include "bounds.pyx"
+include "hits.pyx"
 include "screen.pyx"
 include "desk.pyx"
 include "search.pyx"

@@ -1,21 +1,5 @@
 # Memory: aligned buffers that Python owns, and scratch blocks that are carved up without the GIL.
 
-cimport numpy as cnp
-from libc.float cimport DBL_MAX, FLT_MAX
-from libc.math cimport INFINITY, asin, cos, fabs, floor, frexp, log2, pow, sin, sqrt
-from libc.stdint cimport (
-    int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t,
-)
-from libc.stdlib cimport free, malloc
-from libc.string cimport memcmp, memcpy, memset
-
-from fastknn._core.simd cimport *
-from fastknn._core.threads cimport run, stopped, thread_count
-
-import numpy as np
-
-cnp.import_array()
-
 cdef enum:
     LINE = 64  # bytes in a cache line
 

@@ -122,7 +122,9 @@ cdef inline Py_ssize_t sort_spare(Py_ssize_t n) noexcept nogil:
     return n + 8 + n // 64 + 1
 
 
-cdef void sort_pairs(double* distances, double* rows, Py_ssize_t n, Py_ssize_t k, double* spare) noexcept nogil:
+cdef void sort_pairs(
+    double* distances, double* rows, Py_ssize_t n, Py_ssize_t k, double* spare
+) noexcept nogil:
     """Put the first k of n pairs in order of (distance, row). Distances are finite; rows distinct, < 2^47."""
     cdef uint8_t* masks
     cdef Py_ssize_t i, a, b, c, front
@@ -130,6 +132,8 @@ cdef void sort_pairs(double* distances, double* rows, Py_ssize_t n, Py_ssize_t k
     cdef unsigned mask
     cdef vd x, at, at_row
     while n > FEW:
+        if n > 1 << 16 and stopped():
+            return
         # The pivot is the median of three scattered pairs, so neither side is empty.
         seed = next_random(seed)
         a = ((seed >> 32) * (n // 3)) >> 32
@@ -157,7 +161,9 @@ cdef void sort_pairs(double* distances, double* rows, Py_ssize_t n, Py_ssize_t k
         sort_few(distances, rows, n, 2)
 
 
-cdef inline bint precedes(const double* distances, const double* rows, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
+cdef inline bint precedes(
+    const double* distances, const double* rows, Py_ssize_t a, Py_ssize_t b
+) noexcept nogil:
     return distances[a] < distances[b] or (distances[a] == distances[b] and rows[a] < rows[b])
 
 

@@ -31,6 +31,10 @@ cdef inline Py_ssize_t panel_words(const Layout* layout) noexcept nogil:
     return (code_words(layout) + 2) * PANEL
 
 
+cdef inline int32_t* slot_of(const Layout* layout, const Cell* cell, size_t row) noexcept nogil:
+    return cell.panels + row // PANEL * panel_words(layout) + row % PANEL
+
+
 cdef Py_ssize_t carve_packer(Packer* packer, const Packing* job, char* base) noexcept nogil:
     cdef uintptr_t cursor = <uintptr_t>base
     cdef Py_ssize_t padded = job.layout.space.padded, m = job.layout.projection.m
@@ -38,18 +42,23 @@ cdef Py_ssize_t carve_packer(Packer* packer, const Packing* job, char* base) noe
     packer.point = <double*>carve(&cursor, 8 * padded)
     packer.points = <double*>carve(&cursor, 8 * (job.cell_size * m if m else CENTRE_SAMPLE * padded))
     packer.codes = <Code*>carve(&cursor, sizeof(Code) * job.cell_size)
-    packer.bytes = <uint8_t*>carve(&cursor, max(padded, m))
+    packer.bytes = <uint8_t*>carve(&cursor, STRIP * max(padded, m))
     return cursor - <uintptr_t>base
 
 
-cdef inline const double* read_slot(Packer* packer, const Layout* layout, const Cell* cell, Py_ssize_t i) noexcept nogil:
-    if i + 3 < cell.n:
-        prefetch_row(&layout.rows, layout.slots[cell.first + i + 3])
+cdef inline const double* read_slot(
+    Packer* packer, const Layout* layout, const Cell* cell, Py_ssize_t i
+) noexcept nogil:
+    cdef Py_ssize_t ahead = i + rows_ahead(&layout.rows)
+    if ahead < cell.n and layout.tree.n_nodes:  # without a partition the rows come in order
+        prefetch_row(&layout.rows, layout.slots[cell.first + ahead])
     read_point(layout, layout.slots[cell.first + i], packer.point)
     return packer.point
 
 
-cdef inline const double* cell_point(Packer* packer, const Layout* layout, const Cell* cell, Py_ssize_t i) noexcept nogil:
+cdef inline const double* cell_point(
+    Packer* packer, const Layout* layout, const Cell* cell, Py_ssize_t i
+) noexcept nogil:
     if layout.projection.m:
         return packer.points + i * layout.cell_d
     return read_slot(packer, layout, cell, i)
@@ -65,11 +74,16 @@ cdef void project_cell(Packer* packer, const Layout* layout, const Cell* cell) n
     for i in range(cell.n):
         point = read_slot(packer, layout, cell, i)
         record = <Record*>(projection.records + (cell.first + i) * projection.record_size)
-        code = encode_scaled(point, projection.origin, layout.space.padded, ROW_RANGE, ROW_OFFSET, <uint8_t*>(record + 1))
+        code = encode_scaled(
+            point, projection.origin, layout.space.padded, ROW_RANGE, ROW_OFFSET, <uint8_t*>(record + 1)
+        )
         record[0] = Record(code.step, code.error, <int32_t>code.size)
         feed(&packer.projector, layout, point)
         if packer.projector.n == PROJECTED_TOGETHER or i == cell.n - 1:
-            project(&packer.projector, layout, projection.m, packer.points + (i + 1 - packer.projector.n) * projection.m)
+            project(
+                &packer.projector, layout, projection.m,
+                packer.points + (i + 1 - packer.projector.n) * projection.m,
+            )
 
 
 cdef inline void widen_box(double* box, Py_ssize_t padded, const double* point) noexcept nogil:
@@ -115,7 +129,7 @@ cdef void finish_panels(const Layout* layout, Cell* cell, const Code* codes) noe
     cdef int32_t* slot
     cdef double step, base, inverse = 1 / cell.unit
     for i in range(round_up(cell.n, PANEL)):
-        slot = cell.panels + i // PANEL * panel_words(layout) + i % PANEL
+        slot = slot_of(layout, cell, i)
         if i >= cell.n:
             step, base = 0, INFINITY
             for w in range(words):
@@ -153,10 +167,15 @@ cdef void pack_cell(void* context, Py_ssize_t item, int thread) noexcept nogil:
             unit = max(unit, span_around(point, cell.origin, padded) / 255)
             continue
         if not on_grid:
-            code = encode_scaled(point, cell.origin, padded, ROW_RANGE, ROW_OFFSET, packer.bytes)
+            code = encode_scaled(
+                point, cell.origin, padded, ROW_RANGE, ROW_OFFSET, packer.bytes + i % STRIP * padded
+            )
         else:
-            code = encode_on_grid(layout.space.norm, point, cell.origin, padded, unit, packer.bytes)
-        put_in_panel(packer.bytes, code_words(layout), cell.panels + i // PANEL * panel_words(layout) + i % PANEL)
+            code = encode_on_grid(
+                layout.space.norm, point, cell.origin, padded, unit, packer.bytes + i % STRIP * padded
+            )
+        if i % STRIP == STRIP - 1 or i == cell.n - 1:
+            put_in_panel(packer.bytes, padded, code_words(layout), slot_of(layout, cell, i - i % STRIP))
         packer.codes[i].step, packer.codes[i].size = code.step, code.size
         if on_grid:
             packer.codes[i].total = code.total
@@ -182,7 +201,9 @@ cdef void box_cells(Tree* tree, const double* boxes) noexcept nogil:
     box_nodes(tree)
 
 
-cdef int cut_cells(Segment result, const Entry* order, const int32_t* ends, Py_ssize_t runs, Py_ssize_t size) except -1:
+cdef int cut_cells(
+    Segment result, const Entry* order, const int32_t* ends, Py_ssize_t runs, Py_ssize_t size
+) except -1:
     """Cut each run of members into equal cells of at most `size` rows, and fill in their slots."""
     cdef Layout* layout = &result.layout
     cdef Py_ssize_t leaf, i, start = 0, each
@@ -214,7 +235,9 @@ def packed(Segment segment, Py_ssize_t cell_size, bint partition, bint floats_on
     cdef list temporary = []
     cdef Py_ssize_t i, panels = 0, n = layout.n_members, padded
     cdef int threads = threads_for(n_jobs, n * (50.0 + layout.space.d))
-    cdef Packing job = Packing(layout, NULL, NULL, 2 * cell_size if partition else cell_size, Scratch(NULL, 0))
+    cdef Packing job = Packing(
+        layout, NULL, NULL, 2 * cell_size if partition else cell_size, Scratch(NULL, 0)
+    )
     cdef Packer packer
     cdef int32_t all_rows = n
     cdef int32_t* ends
@@ -229,7 +252,10 @@ def packed(Segment segment, Py_ssize_t cell_size, bint partition, bint floats_on
         layout.tree = plant(result.owner, temporary, &sample.layout, LEAF_SAMPLE, n_jobs)
         layout.tree.columns = NULL
         ends = <int32_t*>allocate(temporary, 4 * layout.tree.n_leaves)
-        cut_cells(result, order_by_leaf(temporary, layout, 0, ends, threads), ends, layout.tree.n_leaves, job.cell_size)
+        cut_cells(
+            result, order_by_leaf(temporary, layout, 0, ends, threads), ends, layout.tree.n_leaves,
+            job.cell_size,
+        )
         temporary.clear()
     else:
         cut_cells(result, NULL, &all_rows, 1, cell_size)

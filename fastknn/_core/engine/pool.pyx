@@ -68,11 +68,25 @@ cdef inline Py_ssize_t first_admitted(const Pool* pool, const Layout* layout, Py
     return row
 
 
+cdef inline bint was_offered(const Pool* pool, Py_ssize_t start, double row) noexcept nogil:
+    cdef unsigned found = 0
+    cdef Py_ssize_t i
+    for i in range(start, pool.count, 8):
+        found |= vd_le(
+            vd_abs(vd_sub(vd_load_n(pool.rows + i, pool.count - i, INFINITY), vd_set(row))), vd_set(0)
+        )
+    return found
+
+
 cdef void admit(Pool* pool, Py_ssize_t start) noexcept nogil:
     """Drop the new offers that are excluded. A row with k copies sets the reach on its own."""
     cdef const Layout* layout = pool.bench.layout
     cdef Py_ssize_t i, row, count = start, enough = pool.bench.k - (pool.own_row < 0)
     cdef bint counts_copies = layout.next_copy != NULL and pool.bench.groups == NULL
+    cdef double reach = pool.reach
+    if layout.next_copy == NULL and pool.bench.groups == NULL:
+        if not was_offered(pool, start, pool.own_row - layout.first):
+            return
     for i in range(start, pool.count):
         row = first_admitted(pool, layout, <Py_ssize_t>pool.rows[i])
         pool.low[count], pool.high[count], pool.rows[count] = pool.low[i], pool.high[i], row
@@ -80,7 +94,7 @@ cdef void admit(Pool* pool, Py_ssize_t start) noexcept nogil:
         if counts_copies and row >= 0 and layout.later_copies[row] >= enough:
             narrow(pool, &layout.space, pool.high[i])
     pool.count = count
-    if counts_copies:
+    if pool.reach < reach:
         drop_beyond_reach(pool)
 
 
@@ -110,7 +124,10 @@ cdef inline void drop_beyond_reach(Pool* pool) noexcept nogil:
     cdef Py_ssize_t i, count = pool.count
     pool.count = 0
     for i in range(0, count, 8):
-        offer_lanes(pool, vd_load(pool.low + i), vd_load(pool.high + i), vd_load(pool.rows + i), first_lanes(count - i))
+        offer_lanes(
+            pool, vd_load(pool.low + i), vd_load(pool.high + i), vd_load(pool.rows + i),
+            first_lanes(count - i),
+        )
 
 
 cdef void tighten(Pool* pool) noexcept nogil:
@@ -130,9 +147,10 @@ cdef bint make_room(Pool* pool, Py_ssize_t more) noexcept nogil:
     cdef double* block
     if pool.kept + more + 8 <= pool.room:
         return True
-    block = <double*>malloc(8 * (2 * room + sort_spare(room)))
+    block = NULL if pool.bench.faults else <double*>malloc(8 * (2 * room + sort_spare(room)))
     if block == NULL:
         pool.bench.faults |= OUT_OF_MEMORY
+        pool.reach = -1  # end the search
         return False
     memcpy(block, pool.distances, 8 * pool.kept)
     memcpy(block + room, pool.found, 8 * pool.kept)
@@ -172,7 +190,9 @@ cdef double measure_row(Pool* pool, Py_ssize_t row) noexcept nogil:
     read_values(pool.bench.layout, row, values)
     if space.family == EUCLIDEAN:
         return euclidean(values, pool.values, space.padded)
-    return minkowski(space, values, pool.values) if space.family == MINKOWSKI else haversine(values, pool.values)
+    if space.family == MINKOWSKI:
+        return minkowski(space, values, pool.values)
+    return haversine(values, pool.values)
 
 
 cdef void keep_exact_keys(Pool* pool, const double* keys, const double* rows, Py_ssize_t n) noexcept nogil:
@@ -207,7 +227,7 @@ cdef void measure(Pool* pool, double* rows, Py_ssize_t n) noexcept nogil:
     """Take the exact distance to n rows, and keep those that count. `rows` has room for 8 more."""
     cdef Bench* bench = pool.bench
     cdef const Layout* layout = bench.layout
-    cdef Py_ssize_t i, j, fetched = 0, ahead = TOGETHER + 32 * LINE // (LINE + layout.rows.d * layout.rows.item_size)
+    cdef Py_ssize_t i, j, fetched = 0, ahead = TOGETHER + rows_ahead(&layout.rows)
     cdef double* keys = pool.distances + pool.kept
     cdef const void* sources[TOGETHER]
     cdef Kind kind
@@ -254,24 +274,32 @@ cdef void settle(Pool* pool, Py_ssize_t may_wait) noexcept nogil:
 
 
 cdef void keep_copies(Pool* pool, const Layout* layouts, Py_ssize_t n_layouts) noexcept nogil:
-    """Add the later copies of the rows kept. A row that k others precede has no copy in the answer."""
-    cdef Py_ssize_t i, row, taken, originals, k = pool.bench.k
+    """Follow each row kept by its later copies. A row that k others precede has no copy in the answer."""
+    cdef Py_ssize_t i = 0, tied, run_start, row, room, originals, k = pool.bench.k
     cdef const Layout* layout
     put_in_order(pool)
     originals = pool.kept
-    for i in range(originals):
-        if i + pool.kept - originals >= k and pool.distances[i] > pool.distances[i - 1]:
-            break
-        layout = layouts + n_layouts - 1
-        while layout.first > pool.found[i]:
-            layout -= 1
-        row, taken = <Py_ssize_t>pool.found[i] - layout.first, i + 1
-        while layout.next_copy != NULL and taken < k:
-            row = first_admitted(pool, layout, layout.next_copy[row])
-            if row < 0:
-                break
-            keep(pool, pool.distances[i], layout.first + row)
-            taken += 1
+    # The full list grows after the originals, a run of equal distances at a time.
+    while i < originals and pool.kept - originals < k:
+        tied, run_start = i, pool.kept
+        while i < originals and pool.distances[i] == pool.distances[tied]:
+            layout = layouts + n_layouts - 1
+            while layout.first > pool.found[i]:
+                layout -= 1
+            row, room = <Py_ssize_t>pool.found[i] - layout.first, k - (run_start - originals) - (i - tied)
+            while row >= 0 and room > 0:
+                keep(pool, pool.distances[i], layout.first + row)
+                row = -1 if layout.next_copy == NULL else first_admitted(pool, layout, layout.next_copy[row])
+                room -= 1
+            i += 1
+        if i - tied > 1:
+            sort_pairs(
+                pool.distances + run_start, pool.found + run_start, pool.kept - run_start,
+                k - (run_start - originals), pool.spare,
+            )
+    pool.kept, pool.in_order = min(pool.kept - originals, k), True
+    memmove(pool.distances, pool.distances + originals, 8 * pool.kept)
+    memmove(pool.found, pool.found + originals, 8 * pool.kept)
 
 
 cdef void keep_zero_vectors(Pool* pool, const Layout* layout) noexcept nogil:

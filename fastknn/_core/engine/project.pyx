@@ -20,7 +20,9 @@ cdef struct Matrix:
     Py_ssize_t rows, columns, row_step, column_step  # steps in floats
 
 
-cdef inline void multiply_tile(int vectors, Operands* operands, Py_ssize_t n, Py_ssize_t m, float* out) noexcept nogil:
+cdef inline void multiply_tile(
+    int vectors, Operands* operands, Py_ssize_t n, Py_ssize_t m, float* out
+) noexcept nogil:
     cdef vi[TILE] sums
     cdef int q, v
     for q in range(TILE_QUERIES * vectors):
@@ -64,7 +66,9 @@ cdef struct Projector:
     Py_ssize_t n
 
 
-cdef void carve_projector(Projector* projector, uintptr_t* cursor, Py_ssize_t padded, Py_ssize_t m) noexcept nogil:
+cdef void carve_projector(
+    Projector* projector, uintptr_t* cursor, Py_ssize_t padded, Py_ssize_t m
+) noexcept nogil:
     projector.inputs = <float*>carve(cursor, 4 * PROJECTED_TOGETHER * padded if m else 0)
     projector.outputs = <float*>carve(cursor, 4 * PROJECTED_TOGETHER * m)
     projector.n = 0
@@ -100,7 +104,9 @@ cdef struct Product:
 cdef void multiply_block(void* context, Py_ssize_t item, int _thread) noexcept nogil:
     cdef Product* job = <Product*>context
     cdef Py_ssize_t start = item * PROJECTED_TOGETHER
-    multiply(job.a, start, min(PROJECTED_TOGETHER, job.a.rows - start), job.b, job.out + start * job.b.columns)
+    multiply(
+        job.a, start, min(PROJECTED_TOGETHER, job.a.rows - start), job.b, job.out + start * job.b.columns
+    )
 
 
 def matmul(const float[:, :] a, const float[:, ::1] b, n_jobs):
@@ -113,7 +119,10 @@ def matmul(const float[:, :] a, const float[:, ::1] b, n_jobs):
     )
     if a.shape[1] != b.shape[0] or b.shape[1] % LEADING:
         raise ValueError("the shapes don't suit the tile")
-    run(multiply_block, &job, ceil_div(job.a.rows, PROJECTED_TOGETHER), threads_for(n_jobs, out.size * a.shape[1] / 30))
+    run(
+        multiply_block, &job, ceil_div(job.a.rows, PROJECTED_TOGETHER),
+        threads_for(n_jobs, out.size * a.shape[1] / 30),
+    )
     return out
 
 

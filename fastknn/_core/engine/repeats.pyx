@@ -50,7 +50,9 @@ cdef struct Linking:
 cdef bint equal_rows(const Layout* layout, Py_ssize_t a, Py_ssize_t b, double* values) noexcept nogil:
     cdef const Rows* rows = &layout.rows
     if rows.column_step == rows.item_size and layout.space.family != COSINE:
-        return not memcmp(rows.data + a * rows.row_step, rows.data + b * rows.row_step, rows.d * rows.item_size)
+        return not memcmp(
+            rows.data + a * rows.row_step, rows.data + b * rows.row_step, rows.d * rows.item_size
+        )
     read_values(layout, a, values)
     read_values(layout, b, values + layout.space.padded)
     return not memcmp(values, values + layout.space.padded, 8 * rows.d)

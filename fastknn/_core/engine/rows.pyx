@@ -1,4 +1,4 @@
-# Users' arrays: reading any dtype and layout as float64, copying, and finding values out of range.
+# Users' arrays: reading any dtype and layout as float64.
 
 cdef enum Kind:
     FLOAT64, FLOAT32, FLOAT16, BOOL, INT8, UINT8, INT16, UINT16, INT32, UINT32, INT64, UINT64
@@ -9,7 +9,7 @@ cdef struct Rows:
     Py_ssize_t n, d
     Py_ssize_t row_step, column_step, item_size  # in bytes
     Kind kind
-    bint tiny  # see TINY; set by take_rows
+    bint tiny  # see TINY; set by take_in
 
 
 ctypedef fused number:
@@ -139,102 +139,7 @@ cdef inline void prefetch_row(const Rows* rows, Py_ssize_t row) noexcept nogil:
         prefetch_bytes(rows.data + row * rows.row_step, min(max(rows.d * rows.item_size, LINE), 4096))
 
 
-cdef enum:
-    OUT_OF_RANGE = 1  # NaN too
-    TINY = 2  # not 0, but below 1e-100. Between rows without such values, no square underflows
-
-
-cdef int inspect(Kind kind, const char* first, Py_ssize_t step, Py_ssize_t n, double limit) noexcept nogil:
-    """What is remarkable about n values, given the largest magnitude allowed."""
-    cdef double[256] buffer
-    cdef const double* values = buffer
-    cdef Py_ssize_t i, start, count
-    cdef vd x, allowed = vd_set(0), tiny = vd_set(0), above = vd_set(limit * (1 + 2.0**-52))
-    for start in range(0, n, 256):
-        count = min(256, n - start)
-        if kind == FLOAT64 and step == 8:
-            values = <const double*>first + start
-        else:
-            widen(kind, first + start * step, step, count, buffer)
-        for i in range(0, count, 8):
-            x = vd_abs(vd_load(values + i) if i + 8 <= count else vd_load_n(values + i, count - i, 0))
-            allowed = vd_add_if_lt(allowed, vd_set(1), x, above)
-            if kind == FLOAT64:
-                tiny = vd_add_if_lt(tiny, x, x, vd_set(1e-100))
-    return OUT_OF_RANGE * (vd_sum(allowed) != round_up(n, 8)) | TINY * (vd_sum(tiny) > 0)
-
-
-cdef int inspect_rows(const Rows* rows, Py_ssize_t start, Py_ssize_t n, const double* limits) noexcept nogil:
-    """The first column's limit is limits[0], and the others' limits[1]."""
-    cdef const char* first = rows.data + start * rows.row_step
-    cdef Py_ssize_t i
-    cdef int found = 0
-    if rows.kind >= BOOL and limits[0] >= 2.0**64:
-        return 0
-    if limits[0] == limits[1] and rows.row_step == rows.d * rows.column_step:
-        return inspect(rows.kind, first, rows.column_step, n * rows.d, limits[0])
-    if limits[0] == limits[1] and (n == 1 or rows.d >= 8 and rows.column_step == rows.item_size):
-        for i in range(n):
-            found |= inspect(rows.kind, first + i * rows.row_step, rows.column_step, rows.d, limits[0])
-        return found
-    for i in range(rows.d):
-        found |= inspect(rows.kind, first + i * rows.column_step, rows.row_step, n, limits[i > 0])
-    return found
-
-
-cdef inline void gather_items(const Rows* rows, const char* row, Py_ssize_t size, char* out) noexcept nogil:
-    cdef Py_ssize_t j
-    for j in range(rows.d):
-        memcpy(out + j * size, row + j * rows.column_step, size)
-
-
-cdef void copy_rows(const Rows* rows, Py_ssize_t start, Py_ssize_t n, char* out) noexcept nogil:
-    cdef const char* first = rows.data + start * rows.row_step
-    cdef Py_ssize_t i, width = rows.d * rows.item_size
-    if rows.column_step == rows.item_size and rows.row_step == width:
-        memcpy(out, first, n * width)
-        return
-    for i in range(n):
-        if rows.item_size == 8:
-            gather_items(rows, first + i * rows.row_step, 8, out + i * width)
-        elif rows.item_size == 4:
-            gather_items(rows, first + i * rows.row_step, 4, out + i * width)
-        else:
-            gather_items(rows, first + i * rows.row_step, rows.item_size, out + i * width)
-
-
-cdef struct Intake:
-    Rows source, kept
-    const double* limits
-    Py_ssize_t block
-    bint[4] found  # by what `inspect` returned; threads only ever set these
-
-
-cdef void take_block(void* context, Py_ssize_t item, int _thread) noexcept nogil:
-    cdef Intake* job = <Intake*>context
-    cdef Py_ssize_t start = item * job.block, n = min(job.block, job.source.n - start)
-    cdef int found
-    if job.kept.data != job.source.data:
-        copy_rows(&job.source, start, n, <char*>job.kept.data + start * job.kept.row_step)
-    found = inspect_rows(&job.kept, start, n, job.limits)
-    if found:
-        job.found[found] = True
-
-
-cdef Py_ssize_t take_rows(Rows source, Rows* kept, const double* limits, object n_jobs) except -2:
-    """Copy `source` to `kept` unless they are the same, and return the first row out of range, or -1."""
-    cdef Intake job
-    cdef Py_ssize_t row
-    job.source, job.kept, job.limits = source, kept[0], limits
-    job.block = max(16, 32768 // source.d)  # stays in the L2 cache between its copy and its check
-    memset(job.found, 0, sizeof(job.found))
-    if source.n * source.d < 4096:
-        take_block(&job, 0, 0)
-    else:
-        run(take_block, &job, ceil_div(source.n, job.block), threads_for(n_jobs, 0.3 * source.n * source.d))
-    kept.tiny = job.found[TINY]
-    if job.found[OUT_OF_RANGE] or job.found[OUT_OF_RANGE | TINY]:
-        for row in range(source.n):
-            if inspect_rows(kept, row, 1, limits) & OUT_OF_RANGE:
-                return row
-    return -1
+cdef inline Py_ssize_t rows_ahead(const Rows* rows) noexcept nogil:
+    """How far ahead to prefetch scattered rows: about as many cache lines as a core can wait for."""
+    cdef Py_ssize_t size = rows.d * rows.item_size
+    return 16 if size <= LINE else 8 if size <= 4 * LINE else 3 if size <= 16 * LINE else 1

@@ -16,7 +16,8 @@ cdef inline void offer_norms(Pool* pool, const Space* space, vd norms, vd rows, 
 
 
 cdef inline void scan_columns(
-    Norm norm, bint likely, Pool* pool, const Space* space, const double* columns, Py_ssize_t stride, Py_ssize_t n
+    Norm norm, bint likely, Pool* pool, const Space* space, const double* columns, Py_ssize_t stride,
+    Py_ssize_t n,
 ) noexcept nogil:
     """Offer n points that are stored column by column, with their row numbers last. Reads whole blocks.
 
@@ -44,7 +45,9 @@ cdef inline void scan_columns(
         if likely or vd_le(vd_mul(least, vd_set(space.low)), vd_set(pool.reach)):
             start = pool.count
             for v in range(BLOCK_VECTORS):
-                offer_norms(pool, space, totals[v], vd_load(columns + d * stride + 8 * v), first_lanes(n - 8 * v))
+                offer_norms(
+                    pool, space, totals[v], vd_load(columns + d * stride + 8 * v), first_lanes(n - 8 * v)
+                )
             offered(pool, start)
         columns += BLOCK
         n -= BLOCK
@@ -66,7 +69,9 @@ cdef inline vd box_keys(Norm norm, const Layout* layout, Py_ssize_t node, const 
     return vd_mul(norms, vd_set(layout.space.low)) if layout.space.family == MINKOWSKI else norms
 
 
-cdef inline Py_ssize_t walk(Norm norm, Pool* pool, const Layout* layout, int32_t home, Level* levels) noexcept nogil:
+cdef inline Py_ssize_t walk(
+    Norm norm, Pool* pool, const Layout* layout, int32_t home, Level* levels
+) noexcept nogil:
     """Search a tree from the query's home leaf outwards, nearest box first. Returns the points scanned."""
     cdef const Tree* tree = &layout.tree
     cdef Level* level = levels + tree.depth - 1

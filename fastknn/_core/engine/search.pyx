@@ -2,7 +2,7 @@
 
 cdef enum:
     LARGEST_BATCH = 480  # queries that share one pass over the cells: enough to hide the memory traffic
-    BATCH_BYTES = 1 << 23  # the most pool memory in a batch
+    BATCH_BYTES = 1 << 24  # the most pool memory in a batch
     ORDERED_TOGETHER = 1 << 19  # queries put in order of home leaf at a time
 
 
@@ -16,6 +16,27 @@ cdef double cycles_per_query(const Layout* layout, Py_ssize_t k) noexcept nogil:
     if way_of(layout, k) == WALK:
         return layout.space.d * (300 + 20 * min(n, k))
     return n * (layout.space.d + 4) / 2
+
+
+cdef struct Joining:
+    double** blocks
+    const int64_t* offsets
+    Py_ssize_t n
+    double* distances
+    int64_t* indices
+
+
+cdef void join_blocks(void* context, Py_ssize_t item, int _thread) noexcept nogil:
+    """Move 64 queries' answers within a radius to their places in the output."""
+    cdef Joining* job = <Joining*>context
+    cdef Py_ssize_t i, count
+    for i in range(64 * item, min(64 * item + 64, job.n)):
+        count = job.offsets[i + 1] - job.offsets[i]
+        if count:
+            memcpy(job.distances + job.offsets[i], job.blocks[i], 8 * count)
+            memcpy(job.indices + job.offsets[i], job.blocks[i] + count, 8 * count)
+            free(job.blocks[i])
+            job.blocks[i] = NULL
 
 
 cdef class Searcher:
@@ -53,6 +74,7 @@ cdef class Searcher:
         cdef Py_ssize_t i, n = rows.n, k = wanted(request)
         cdef double cycles = 0, shared = 0
         cdef int threads, faults
+        cdef bint by_rows
         cdef Desk sketch
         cdef list owner = None
         cdef void* block = NULL
@@ -64,12 +86,14 @@ cdef class Searcher:
         threads = threads_for(n_jobs, n * (cycles + 100 * k))
         request.batch = 1
         if shared:
-            request.batch = min(n, LARGEST_BATCH, max(1, BATCH_BYTES // (100 * k + 14 * rows.d + 1)))
+            request.batch = min(n, LARGEST_BATCH, max(1, BATCH_BYTES // (150 * k + 14 * rows.d + 1)))
         # Few queries share the rows instead, if each thread's share is worth its own k neighbours.
-        by_rows = threads > 1 and n <= request.batch and n < 16 * threads and shared > threads * (20000.0 + 300 * k)
+        by_rows = threads > 1 and n <= min(request.batch, 16 * threads)
+        by_rows &= shared > threads * (20000.0 + 300 * k)
         if not by_rows:
             threads = min(threads, n)
             request.batch = min(request.batch, round_up(ceil_div(n, threads), TILE_QUERIES))
+        request.threads = threads
         request.desks.size = round_up(furnish(request, &sketch, NULL), 2 * LINE)
         if threads * request.desks.size > 1 << 22:
             owner = []
@@ -83,17 +107,18 @@ cdef class Searcher:
             (<Desk*>scratch_of(&request.desks, i)).ready = False
         try:
             if by_rows:
-                request.start, request.stop, request.items = 0, n, threads * <Py_ssize_t>(1 + n * shared / threads / 1e8)
+                request.start, request.stop, request.items = 0, n, threads * <Py_ssize_t>(
+                    1 + n * shared / threads / 1e8
+                )
                 run(answer_from_rows, request, request.items, threads, progress)
-                with nogil:
-                    deliver_merged(request, threads)
+                run(deliver_merged, request, 1, 1)
             elif n == 1:
                 request.start, request.stop, request.items = 0, 1, 1
                 run(answer_queries, request, 1, 1, progress)
             else:
                 self.share_queries(request, main, threads, progress)
         finally:
-            faults = clear_desks(request, threads, self.counts)
+            faults = clear_desks(request, self.counts)
             free(block)
         if faults & OUT_OF_MEMORY:
             raise MemoryError("not enough memory for the neighbours found")
@@ -101,16 +126,18 @@ cdef class Searcher:
             raise RuntimeError("the queries, or rows indexed with copy=False, were changed while in use")
         return 0
 
-    cdef int share_queries(self, Request* request, const Layout* main, int threads, object progress) except -1:
-        cdef Py_ssize_t first, n, i, total = request.queries.rows.n
+    cdef int share_queries(
+        self, Request* request, const Layout* main, int threads, object progress
+    ) except -1:
+        cdef Py_ssize_t first, n, total = request.queries.rows.n
         cdef Py_ssize_t each = request.batch if request.batch > 1 else 256
         cdef Layout part
-        cdef Entry* order
-        cdef int shift = 0
+        cdef int32_t* ends
+        cdef int shift
         cdef list owner
         first = 0
         while first < total:
-            n, owner = min(ORDERED_TOGETHER, total - first), []
+            n, owner, shift = min(ORDERED_TOGETHER, total - first), [], 0
             request.start, request.stop, request.order = first, first + n, NULL
             if main.tree.n_nodes and n >= 32:
                 part = request.queries
@@ -118,10 +145,8 @@ cdef class Searcher:
                 part.tree, part.projection = main.tree, main.projection
                 while main.tree.n_leaves >> shift > 4 * n:
                     shift += 1
-                order = order_by_leaf(owner, &part, shift, <int32_t*>allocate(owner, 16 * n + 8), threads)
-                for i in range(n if first else 0):
-                    order[i].at += first
-                request.order = order - first
+                ends = <int32_t*>allocate(owner, 16 * n + 8)
+                request.order = order_by_leaf(owner, &part, shift, ends, threads)
             request.items = min(n, round_up(ceil_div(n, each), threads))
             run(answer_queries, request, request.items, threads, within_share(progress, first, n, total))
             first += ORDERED_TOGETHER
@@ -133,7 +158,7 @@ cdef class Searcher:
         request.queries.space, request.queries.rows = self.layouts.space, rows
         if rows.d != self.layouts.rows.d:
             raise ValueError(f"Q has {rows.d} columns, but the index has {self.layouts.rows.d}")
-        return check_range(rows, &request.queries.rows, Q, &self.layouts.space, "Q", n_jobs)
+        return take_in(Q, rows, &request.queries.rows, &self.layouts.space, NULL, "Q", n_jobs)
 
     def check(self, cnp.ndarray Q, n_jobs):
         """Raise the error that a query with Q would."""
@@ -153,7 +178,7 @@ cdef class Searcher:
         cdef Rows rows
         if not (cnp.PyArray_CheckExact(Q) and type(k) is int and describe(<cnp.ndarray>Q, &rows)):
             return None
-        if not 1 <= k <= self.n_rows or rows.n > MOST_ROWS or self.asked + self.weight(rows.n, k) > self.review_at:
+        if not 1 <= k <= self.n_rows or self.asked + self.weight(rows.n, k) > self.review_at:
             return None
         self.asked += self.weight(rows.n, k)
         return self.query(<cnp.ndarray>Q, k, n_jobs, None)
@@ -177,7 +202,8 @@ cdef class Searcher:
 
     def query_radius(self, cnp.ndarray Q, const double[::1] radii, n_jobs, progress):
         cdef Request request
-        cdef Py_ssize_t i, count, n = len(Q)
+        cdef Joining job
+        cdef Py_ssize_t i, n = len(Q)
         cdef int64_t[::1] offsets = np.zeros(n + 1, np.int64), indices
         cdef cnp.ndarray blocks = np.zeros(n, np.uintp)
         cdef double[::1] distances
@@ -189,21 +215,12 @@ cdef class Searcher:
                 self.answer(&request, n_jobs, progress)
             np.cumsum(offsets.base, out=offsets.base)
             distances, indices = np.empty(offsets[n]), np.empty(offsets[n], np.int64)
-            with nogil:
-                for i in range(n):
-                    count = offsets[i + 1] - offsets[i]
-                    if count:
-                        memcpy(&distances[offsets[i]], request.blocks[i], 8 * count)
-                        memcpy(&indices[offsets[i]], request.blocks[i] + count, 8 * count)
-                        free(request.blocks[i])
-                        request.blocks[i] = NULL
+            job = Joining(request.blocks, &offsets[0], n, &distances[0], &indices[0])
+            run(join_blocks, &job, ceil_div(n, 64), threads_for(n_jobs, 4.0 * offsets[n]))
         finally:
             for i in range(n):
                 free(request.blocks[i])
         return distances.base, indices.base, offsets.base
-
-
-cdef Py_ssize_t MOST_ROWS = 2**31 - 1  # slots and orders are int32
 
 
 cdef tuple empty_answer(Request* request, Py_ssize_t n, Py_ssize_t k):
@@ -211,7 +228,9 @@ cdef tuple empty_answer(Request* request, Py_ssize_t n, Py_ssize_t k):
     cdef cnp.ndarray distances = cnp.PyArray_EMPTY(2, shape, cnp.NPY_FLOAT64, 0)
     cdef cnp.ndarray indices = cnp.PyArray_EMPTY(2, shape, cnp.NPY_INT64, 0)
     request.k = k
-    request.distances, request.indices = <double*>cnp.PyArray_DATA(distances), <int64_t*>cnp.PyArray_DATA(indices)
+    request.distances, request.indices = <double*>cnp.PyArray_DATA(
+        distances
+    ), <int64_t*>cnp.PyArray_DATA(indices)
     return distances, indices
 
 

@@ -133,46 +133,6 @@ cdef Pass pass_over(
     return Pass(layout, n, block, scratch_for(owner, threads, scratch), out)
 
 
-cdef void measure_lengths(void* context, Py_ssize_t item, int thread) noexcept nogil:
-    cdef Pass* job = <Pass*>context
-    cdef const Layout* layout = job.layout
-    cdef double* room = <double*>scratch_of(&job.scratch, thread)
-    cdef double* lengths = <double*>job.out + item * job.block
-    cdef Py_ssize_t i, j, first = item * job.block, n = min(job.block, job.n - first), d = layout.space.d
-    if d <= 8:  # the contract's sum is the plain one, and can go a column at a time
-        memset(lengths, 0, 8 * n)
-        for j in range(d):
-            widen(
-                layout.rows.kind, layout.rows.data + first * layout.rows.row_step + j * layout.rows.column_step,
-                layout.rows.row_step, n, room,
-            )
-            for i in range(n):
-                lengths[i] += room[i] * room[i]
-        for i in range(n):
-            lengths[i] = sqrt(lengths[i])
-    for i in range(n):
-        if d > 8 or lengths[i] <= 2.0**-450:
-            read_row(&layout.rows, first + i, room)
-            lengths[i] = euclidean(room, NULL, layout.space.padded)
-
-
-cdef int check_range(Rows source, Rows* kept, cnp.ndarray array, const Space* space, str name, object n_jobs) except -1:
-    cdef Py_ssize_t row = take_rows(source, kept, space.limits, n_jobs)
-    if row < 0:
-        return 0
-    values = array[row].astype(np.float64)
-    column = next(j for j, x in enumerate(values) if not abs(x) <= space.limits[<bint>(j > 0)])
-    value, place = values[column], f"at row {row}, column {column}"
-    if not np.isfinite(value):
-        raise ValueError(f"{name} has {'NaN' if np.isnan(value) else 'infinity'} {place}: drop or fill it")
-    if space.family == HAVERSINE:
-        raise ValueError(
-            f"{name} has {value:g} {place}, but haversine takes (latitude, longitude) in radians, within "
-            "[-pi/2, pi/2] and [-2 pi, 2 pi]: convert degrees with numpy.radians"
-        )
-    raise ValueError(f"{name} has {value:g} {place}, outside the range of +-{LARGEST_VALUE:g}: rescale it")
-
-
 cdef class Segment:
     cdef Layout layout
     cdef list owner
@@ -182,26 +142,20 @@ cdef class Segment:
         """Check X's values and, if asked, copy it. Nothing is built: the segment is searched by a scan."""
         cdef Layout* layout = &self.layout
         cdef Rows source = rows_of(X)
-        cdef list temporary = []
-        cdef Pass job
-        cdef int threads
         self.owner = []
         self.rows = cnp.PyArray_EMPTY(2, cnp.PyArray_DIMS(X), cnp.PyArray_TYPE(X), 0) if copy else X.view()
         cnp.PyArray_CLEARFLAGS(self.rows, cnp.NPY_ARRAY_WRITEABLE)
         layout.space, layout.rows = space_of(metric, p, source.d), rows_of(self.rows)
         layout.first, layout.n_members = first, source.n
-        check_range(source, &layout.rows, X, &layout.space, "X", n_jobs)
         if layout.space.family == COSINE:
             lengths = np.empty(source.n)
-            threads = threads_for(n_jobs, source.n * (20 + 0.3 * source.d))
-            job = pass_over(temporary, layout, source.n, threads, 8 * max(layout.space.padded, 2064), self.hold(lengths))
-            run(measure_lengths, &job, ceil_div(job.n, job.block), threads)
-            layout.lengths = <double*>job.out
-            if not lengths.all():
-                zeros = np.flatnonzero(lengths == 0).astype(np.int32)
-                layout.zeros, layout.n_zeros = <int32_t*>self.hold(zeros), len(zeros)
-                layout.members = <int32_t*>self.hold(np.flatnonzero(lengths).astype(np.int32))
-                layout.n_members -= layout.n_zeros
+            layout.lengths = <double*>self.hold(lengths)
+        take_in(X, source, &layout.rows, &layout.space, <double*>layout.lengths, "X", n_jobs)
+        if layout.lengths != NULL and not lengths.all():
+            zeros = np.flatnonzero(lengths == 0).astype(np.int32)
+            layout.zeros, layout.n_zeros = <int32_t*>self.hold(zeros), len(zeros)
+            layout.members = <int32_t*>self.hold(np.flatnonzero(lengths).astype(np.int32))
+            layout.n_members -= layout.n_zeros
 
     cdef void* hold(self, cnp.ndarray array) except NULL:
         self.owner.append(array)

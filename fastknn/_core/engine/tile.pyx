@@ -65,7 +65,9 @@ cdef inline vi step(Operation op, vi total, vi rows, vi query, const Operands* o
     return as_bits(vf_add(as_floats(total), power(vf_abs(gap), operands.p, operands.log_unit)))
 
 
-cdef inline void tile(Operation op, int vectors, int queries, const Operands* operands, vi* sums) noexcept nogil:
+cdef inline void tile(
+    Operation op, int vectors, int queries, const Operands* operands, vi* sums
+) noexcept nogil:
     """Accumulate every word into sums[query * vectors + vector]."""
     cdef const int32_t* panel = operands.panel
     cdef vi[TILE_VECTORS] rows

@@ -30,7 +30,8 @@ cdef struct Plot:
 
 cdef inline double spread(const double* values, Py_ssize_t n, Py_ssize_t hop, double* mean) noexcept nogil:
     """The squared deviation, and mean, of a vector from every `hop` of n >= 8 values, and the last vector."""
-    cdef vd base = vd_set(values[0]), x = vd_sub(vd_load(values + n - 8), base), total = x, squares = vd_mul(x, x)
+    cdef vd base = vd_set(values[0]), x = vd_sub(vd_load(values + n - 8), base)
+    cdef vd total = x, squares = vd_mul(x, x)
     cdef Py_ssize_t i = 0, count = 8
     cdef double shift
     while i < n - 8:
@@ -149,7 +150,9 @@ cdef int grow_forks(Tree* tree, Py_ssize_t n, Py_ssize_t leaf_size, int threads)
             count += 1
             if parents[i].stop - parents[i].start > leaf_size:
                 fork = tree.forks + job.first_fork + i
-                branches[count - 1] = Branch(parents[i].start, fork.middle, parents[i].depth + 1, &fork.child[0])
+                branches[count - 1] = Branch(
+                    parents[i].start, fork.middle, parents[i].depth + 1, &fork.child[0]
+                )
                 branches[count] = Branch(fork.middle, parents[i].stop, parents[i].depth + 1, &fork.child[1])
                 count += 1
         job.first_fork += before
@@ -214,14 +217,15 @@ cdef inline double* box_of(const Tree* tree, Py_ssize_t node, Py_ssize_t column)
 cdef void box_leaves(void* context, Py_ssize_t item, int _thread) noexcept nogil:
     """Fit the boxes of the leaves of 64 nodes to their points, and empty the other lanes' boxes."""
     cdef const Tree* tree = <Tree*>context
-    cdef Py_ssize_t node, lane, i, j, start, stop
+    cdef Py_ssize_t node, lane, leaf, i, j, start, stop
     cdef const double* values
     cdef vd low, high, x
     for node in range(64 * item, min(64 * item + 64, tree.n_nodes)):
         for lane in range(8):
             start = stop = 0
-            if tree.children[8 * node + lane] < 0:
-                start, stop = tree.starts[~tree.children[8 * node + lane]], tree.starts[~tree.children[8 * node + lane] + 1]
+            leaf = ~tree.children[8 * node + lane]
+            if leaf >= 0:
+                start, stop = tree.starts[leaf], tree.starts[leaf + 1]
             for j in range(tree.d):
                 values = tree.columns + j * tree.stride
                 low, high = vd_set(INFINITY), vd_set(-INFINITY)
@@ -239,7 +243,9 @@ cdef void box_nodes(Tree* tree) noexcept nogil:
         if tree.children[i] > 0:
             for j in range(tree.d):
                 box_of(tree, i >> 3, j)[i & 7] = vd_least(vd_load(box_of(tree, tree.children[i], j)))
-                box_of(tree, i >> 3, j)[(i & 7) + 8] = vd_greatest(vd_load(box_of(tree, tree.children[i], j) + 8))
+                box_of(tree, i >> 3, j)[(i & 7) + 8] = vd_greatest(
+                    vd_load(box_of(tree, tree.children[i], j) + 8)
+                )
 
 
 cdef inline vd box_norms(Norm norm, const Tree* tree, Py_ssize_t node, const double* point) noexcept nogil:
@@ -252,76 +258,6 @@ cdef inline vd box_norms(Norm norm, const Tree* tree, Py_ssize_t node, const dou
         x = vd_sub(vd_max(vd_load(box + 16 * j), vd_min(x, vd_load(box + 16 * j + 8))), x)
         total = combine(norm, total, term(norm, x))
     return total
-
-
-cdef void route(const Tree* tree, const double* points, Py_ssize_t step, Py_ssize_t n, int32_t* leaves) noexcept nogil:
-    """The home leaves of n points. They descend side by side, so that no one waits for its loads."""
-    cdef const Fork* fork
-    cdef int32_t done = tree.root, child
-    cdef Py_ssize_t i
-    for i in range(n):
-        leaves[i] = tree.root
-    while done >= 0:
-        done = -1
-        for i in range(n):
-            fork = tree.forks + (leaves[i] if leaves[i] >= 0 else tree.root)
-            child = fork.child[points[i * step + fork.column] >= fork.at]
-            leaves[i] ^= (leaves[i] ^ child) & ~(leaves[i] >> 31)
-            done &= leaves[i]
-    for i in range(n):
-        leaves[i] = ~leaves[i]
-
-
-# Reading points as a tree sees them: the leading components if there is a projection.
-cdef struct Reader:
-    Projector projector
-    double* points
-    Py_ssize_t step
-
-
-cdef Py_ssize_t carve_reader(Reader* reader, const Layout* layout, char* base) noexcept nogil:
-    cdef uintptr_t cursor = <uintptr_t>base
-    reader.step = LEADING if layout.projection.m else layout.space.padded
-    reader.points = <double*>carve(&cursor, 8 * max(PROJECTED_TOGETHER * reader.step, layout.space.padded))
-    carve_projector(&reader.projector, &cursor, layout.space.padded, layout.projection.m)
-    return cursor - <uintptr_t>base
-
-
-cdef void read_for_tree(Reader* reader, const Layout* layout, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(n):
-        read_point(layout, member(layout, start + i), reader.points + (0 if layout.projection.m else i * reader.step))
-        if layout.projection.m:
-            feed(&reader.projector, layout, reader.points)
-    if layout.projection.m:
-        project(&reader.projector, layout, LEADING, reader.points)
-
-
-cdef void route_members(void* context, Py_ssize_t item, int thread) noexcept nogil:
-    cdef Pass* job = <Pass*>context
-    cdef Reader reader
-    cdef Py_ssize_t start, n
-    carve_reader(&reader, job.layout, scratch_of(&job.scratch, thread))
-    start = item * job.block
-    while start < min(job.n, (item + 1) * job.block):
-        n = min(PROJECTED_TOGETHER, job.n - start)
-        read_for_tree(&reader, job.layout, start, n)
-        route(&job.layout.tree, reader.points, reader.step, n, <int32_t*>job.out + start)
-        start += PROJECTED_TOGETHER
-
-
-cdef Entry* order_by_leaf(list owner, const Layout* layout, int shift, int32_t* ends, int threads) except NULL:
-    """(position, home leaf) for each member, in order of leaf >> shift; and where each such run ends."""
-    cdef list temporary = []
-    cdef Py_ssize_t n = layout.n_members
-    cdef Entry* order = <Entry*>allocate(owner, sizeof(Entry) * n)
-    cdef int32_t* leaves = <int32_t*>allocate(temporary, 4 * n)
-    cdef Reader reader
-    cdef Pass job = pass_over(temporary, layout, n, threads, carve_reader(&reader, layout, NULL), leaves)
-    run(route_members, &job, ceil_div(n, job.block), threads)
-    with nogil:
-        order_by_key(leaves, n, shift, ends, ((layout.tree.n_leaves - 1) >> shift) + 1, order)
-    return order
 
 
 cdef void fill_columns(void* context, Py_ssize_t item, int thread) noexcept nogil:
@@ -343,7 +279,9 @@ cdef void fill_columns(void* context, Py_ssize_t item, int thread) noexcept nogi
         start += PROJECTED_TOGETHER
 
 
-cdef Tree plant(list owner, list columns_owner, const Layout* layout, Py_ssize_t leaf_size, object n_jobs) except *:
+cdef Tree plant(
+    list owner, list columns_owner, const Layout* layout, Py_ssize_t leaf_size, object n_jobs
+) except *:
     """A tree over the members, with leaves of at most leaf_size >= 8 points. Its boxes are left unset."""
     cdef list temporary = []
     cdef Py_ssize_t n = layout.n_members

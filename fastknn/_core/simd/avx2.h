@@ -11,7 +11,6 @@ OP int count_bits(unsigned m) { return _mm_popcnt_u32(m); }
 OP part part_set(double x) { return _mm256_set1_pd(x); }
 OP part part_load(const double *p) { return _mm256_loadu_pd(p); }
 OP part part_load_floats(const float *p) { return _mm256_cvtps_pd(_mm_loadu_ps(p)); }
-OP part part_load_ints(const int32_t *p) { return _mm256_cvtepi32_pd(_mm_loadu_si128((const __m128i *)p)); }
 OP void part_store(double *p, part a) { _mm256_storeu_pd(p, a); }
 OP void part_store_floats(float *p, part a) { _mm_storeu_ps(p, _mm256_cvtpd_ps(a)); }
 OP void part_store_bytes(uint8_t *p, part a) {
@@ -54,6 +53,7 @@ OP vi to_ints(vf a) { return _mm256_cvttps_epi32(a); }
 OP vi vi_set(int32_t x) { return _mm256_set1_epi32(x); }
 OP vi vi_load(const void *p) { return _mm256_loadu_si256((const vi *)p); }
 OP void vi_store(void *p, vi a) { _mm256_storeu_si256((vi *)p, a); }
+OP vi vi_add(vi a, vi b) { return _mm256_add_epi32(a, b); }
 OP int32_t vi_sum(vi a) {
     __m128i s = _mm_add_epi32(_mm256_castsi256_si128(a), _mm256_extracti128_si256(a, 1));
     s = _mm_add_epi32(s, _mm_shuffle_epi32(s, 0x4E));

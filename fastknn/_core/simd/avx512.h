@@ -13,7 +13,6 @@ OP vd vd_load(const double *p) { return _mm512_loadu_pd(p); }
 OP vd vd_load_n(const double *p, ptrdiff_t n, double rest) { return _mm512_mask_loadu_pd(vd_set(rest), (__mmask8)first_lanes(n), p); }
 OP vd vd_load_floats(const float *p) { return _mm512_cvtps_pd(_mm256_loadu_ps(p)); }
 OP vd vd_load_floats_n(const float *p, ptrdiff_t n) { return _mm512_cvtps_pd(_mm256_maskz_loadu_ps((__mmask8)first_lanes(n), p)); }
-OP vd vd_load_ints(const int32_t *p) { return _mm512_cvtepi32_pd(_mm256_loadu_si256((const __m256i *)p)); }
 OP void vd_store(double *p, vd a) { _mm512_storeu_pd(p, a); }
 OP void vd_store_n(double *p, vd a, ptrdiff_t n) { _mm512_mask_storeu_pd(p, (__mmask8)first_lanes(n), a); }
 OP void vd_store_floats(float *p, vd a) { _mm256_storeu_ps(p, _mm512_cvtpd_ps(a)); }
@@ -51,6 +50,7 @@ OP vi to_ints(vf a) { return _mm512_cvttps_epi32(a); }
 OP vi vi_set(int32_t x) { return _mm512_set1_epi32(x); }
 OP vi vi_load(const void *p) { return _mm512_loadu_si512(p); }
 OP void vi_store(void *p, vi a) { _mm512_storeu_si512(p, a); }
+OP vi vi_add(vi a, vi b) { return _mm512_add_epi32(a, b); }
 OP int32_t vi_sum(vi a) { return _mm512_reduce_add_epi32(a); }
 OP vi bytes_dot(vi s, vi row, vi query) {
 #if defined(__GNUC__) && !defined(__clang__)

@@ -12,7 +12,6 @@ OP unsigned part_mask(uint64x2_t m) { return (unsigned)((vgetq_lane_u64(m, 0) & 
 OP part part_set(double x) { return vdupq_n_f64(x); }
 OP part part_load(const double *p) { return vld1q_f64(p); }
 OP part part_load_floats(const float *p) { return vcvt_f64_f32(vld1_f32(p)); }
-OP part part_load_ints(const int32_t *p) { return vcvtq_f64_s64(vmovl_s32(vld1_s32(p))); }
 OP void part_store(double *p, part a) { vst1q_f64(p, a); }
 OP void part_store_floats(float *p, part a) { vst1_f32(p, vcvt_f32_f64(a)); }
 OP void part_store_bytes(uint8_t *p, part a) {
@@ -54,6 +53,7 @@ OP vi to_ints(vf a) { return vcvtq_s32_f32(a); }
 OP vi vi_set(int32_t x) { return vdupq_n_s32(x); }
 OP vi vi_load(const void *p) { return vreinterpretq_s32_u8(vld1q_u8((const uint8_t *)p)); }
 OP void vi_store(void *p, vi a) { vst1q_u8((uint8_t *)p, U8(a)); }
+OP vi vi_add(vi a, vi b) { return vreinterpretq_s32_u32(vaddq_u32(vreinterpretq_u32_s32(a), vreinterpretq_u32_s32(b))); }
 OP int32_t vi_sum(vi a) { return vaddvq_s32(a); }
 OP vi bytes_dot(vi s, vi row, vi query) { return vdotq_s32(s, vreinterpretq_s8_s32(row), vreinterpretq_s8_s32(query)); }
 OP vi bytes_add(vi s, vi a) { return vreinterpretq_s32_u32(vdotq_u32(vreinterpretq_u32_s32(s), U8(a), vdupq_n_u8(1))); }

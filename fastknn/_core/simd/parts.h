@@ -20,7 +20,7 @@ typedef struct { part p[PARTS]; } vd;
 UNARY(abs) UNARY(sqrt)
 BINARY(add) BINARY(sub) BINARY(mul) BINARY(div) BINARY(min) BINARY(max)
 COMPARE(lt) COMPARE(le)
-LOAD(load, double) LOAD(load_floats, float) LOAD(load_ints, int32_t)
+LOAD(load, double) LOAD(load_floats, float)
 STORE(store, double) STORE(store_floats, float) STORE(store_bytes, uint8_t)
 REDUCE(sum, add, x + y) REDUCE(least, min, x < y ? x : y) REDUCE(greatest, max, x > y ? x : y)
 

@@ -13,7 +13,6 @@ OP int count_bits(unsigned m) { return (int)((0x4332322132212110 >> 4 * (m & 15)
 OP part part_set(double x) { return x; }
 OP part part_load(const double *p) { return *p; }
 OP part part_load_floats(const float *p) { float x; memcpy(&x, p, 4); return x; }
-OP part part_load_ints(const int32_t *p) { return *p; }
 OP void part_store(double *p, part a) { *p = a; }
 OP void part_store_floats(float *p, part a) { *p = (float)a; }
 OP void part_store_bytes(uint8_t *p, part a) { *p = (uint8_t)(int)a; }
@@ -47,6 +46,7 @@ OP vi to_ints(vf a) { EACH(4, i[j] = (int32_t)a.f[j]); }
 OP vi vi_set(int32_t x) { EACH(4, i[j] = x); }
 OP vi vi_load(const void *p) { vi r; memcpy(&r, p, 16); return r; }
 OP void vi_store(void *p, vi a) { memcpy(p, &a, 16); }
+OP vi vi_add(vi a, vi b) { EACH(4, i[j] = (int32_t)((uint32_t)a.i[j] + (uint32_t)b.i[j])); }
 OP int32_t vi_sum(vi a) { return a.i[0] + a.i[1] + a.i[2] + a.i[3]; }
 #define SIGNED_BYTE(a, k) ((int32_t)((uint32_t)a.i[j] << 8 * k) >> 24)
 #define PRODUCT(k) (int16_t)SIGNED_BYTE(row, k) * (int16_t)SIGNED_BYTE(query, k)

@@ -1,0 +1,143 @@
+# Taking an array in: one pass copies it, checks its values and, for cosine, measures its rows.
+
+cdef enum:
+    OUT_OF_RANGE = 1  # NaN too
+    TINY = 2  # not 0, but below 1e-100. Between rows without such values, no square underflows
+
+
+cdef int inspect(Kind kind, const char* first, Py_ssize_t step, Py_ssize_t n, double limit) noexcept nogil:
+    """What is remarkable about n values, given the largest magnitude allowed."""
+    cdef double[256] buffer
+    cdef const double* values = &buffer[0]
+    cdef Py_ssize_t i, start, count
+    cdef vd x, allowed = vd_set(0), tiny = vd_set(0), above = vd_set(limit * (1 + 2.0**-52))
+    for start in range(0, n, 256):
+        count = min(256, n - start)
+        if kind == FLOAT64 and step == 8:
+            values = <const double*>first + start
+        else:
+            widen(kind, first + start * step, step, count, buffer)
+        for i in range(0, count, 8):
+            x = vd_abs(vd_load(values + i) if i + 8 <= count else vd_load_n(values + i, count - i, 0))
+            allowed = vd_add_if_lt(allowed, vd_set(1), x, above)
+            if kind == FLOAT64:
+                tiny = vd_add_if_lt(tiny, x, x, vd_set(1e-100))
+    return OUT_OF_RANGE * (vd_sum(allowed) != round_up(n, 8)) | TINY * (vd_sum(tiny) > 0)
+
+
+cdef int inspect_rows(const Rows* rows, Py_ssize_t start, Py_ssize_t n, const double* limits) noexcept nogil:
+    """The first column's limit is limits[0], and the others' limits[1]."""
+    cdef const char* first = rows.data + start * rows.row_step
+    cdef Py_ssize_t i
+    cdef int found = 0
+    if rows.kind >= BOOL and limits[0] >= 2.0**64:
+        return 0
+    if limits[0] == limits[1] and rows.row_step == rows.d * rows.column_step:
+        return inspect(rows.kind, first, rows.column_step, n * rows.d, limits[0])
+    if limits[0] == limits[1] and (n == 1 or rows.d >= 8 and rows.column_step == rows.item_size):
+        for i in range(n):
+            found |= inspect(rows.kind, first + i * rows.row_step, rows.column_step, rows.d, limits[0])
+        return found
+    for i in range(rows.d):
+        found |= inspect(rows.kind, first + i * rows.column_step, rows.row_step, n, limits[i > 0])
+    return found
+
+
+cdef inline void gather_items(const Rows* rows, const char* row, Py_ssize_t size, char* out) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(rows.d):
+        memcpy(out + j * size, row + j * rows.column_step, size)
+
+
+cdef void copy_rows(const Rows* rows, Py_ssize_t start, Py_ssize_t n, char* out) noexcept nogil:
+    cdef const char* first = rows.data + start * rows.row_step
+    cdef Py_ssize_t i, width = rows.d * rows.item_size
+    if rows.column_step == rows.item_size and rows.row_step == width:
+        memcpy(out, first, n * width)
+        return
+    for i in range(n):
+        if rows.item_size == 8:
+            gather_items(rows, first + i * rows.row_step, 8, out + i * width)
+        elif rows.item_size == 4:
+            gather_items(rows, first + i * rows.row_step, 4, out + i * width)
+        else:
+            gather_items(rows, first + i * rows.row_step, rows.item_size, out + i * width)
+
+
+cdef void measure_lengths(
+    const Rows* rows, Py_ssize_t first, Py_ssize_t n, double* room, double* lengths
+) noexcept nogil:
+    cdef Py_ssize_t i, j
+    if rows.d <= 8:  # the contract's sum is the plain one, and can go a column at a time
+        memset(lengths, 0, 8 * n)
+        for j in range(rows.d):
+            widen(rows.kind, rows.data + first * rows.row_step + j * rows.column_step, rows.row_step, n, room)
+            for i in range(n):
+                lengths[i] += room[i] * room[i]
+        for i in range(n):
+            lengths[i] = sqrt(lengths[i])
+    for i in range(n):
+        if rows.d > 8 or lengths[i] <= 2.0**-450:
+            read_row(rows, first + i, room)
+            lengths[i] = euclidean(room, NULL, round_up(rows.d, 8))
+
+
+cdef struct Intake:
+    Rows source, kept
+    const double* limits
+    double* lengths
+    Py_ssize_t block
+    Scratch scratch
+    bint[4] found  # by what `inspect` returned; threads only ever set these
+
+
+cdef void take_block(void* context, Py_ssize_t item, int thread) noexcept nogil:
+    cdef Intake* job = <Intake*>context
+    cdef Py_ssize_t start = item * job.block, n = min(job.block, job.source.n - start)
+    cdef int found
+    if job.kept.data != job.source.data:
+        copy_rows(&job.source, start, n, <char*>job.kept.data + start * job.kept.row_step)
+    found = inspect_rows(&job.kept, start, n, job.limits)
+    if found:
+        job.found[found] = True
+    if job.lengths != NULL:
+        measure_lengths(&job.kept, start, n, <double*>scratch_of(&job.scratch, thread), job.lengths + start)
+
+
+cdef int take_in(
+    cnp.ndarray array, Rows source, Rows* kept, const Space* space, double* lengths, str name, object n_jobs
+) except -1:
+    """Copy an array's rows to `kept` unless they are the same, and raise if a value is out of range."""
+    cdef Intake job
+    cdef Py_ssize_t row
+    cdef int threads = threads_for(n_jobs, source.n * (0.4 * source.d + (0 if lengths == NULL else 10)))
+    job.source, job.kept, job.limits, job.lengths = source, kept[0], space.limits, lengths
+    job.block = max(16, 32768 // source.d)  # stays in the L2 cache
+    memset(job.found, 0, sizeof(job.found))
+    if lengths != NULL:
+        owner = []
+        job.scratch = scratch_for(owner, threads, 8 * (source.d + 8 + min(source.n, job.block)))
+    if source.n * source.d < 4096:
+        take_block(&job, 0, 0)
+    else:
+        run(take_block, &job, ceil_div(source.n, job.block), threads)
+    kept.tiny = job.found[TINY]
+    if job.found[OUT_OF_RANGE] or job.found[OUT_OF_RANGE | TINY]:
+        for row in range(source.n):
+            if inspect_rows(kept, row, 1, space.limits) & OUT_OF_RANGE:
+                raise ValueError(f"{name} has {complaint(array[row].astype(np.float64), row, space)}")
+    return 0
+
+
+cdef str complaint(cnp.ndarray values, Py_ssize_t row, const Space* space):
+    limits = np.where(np.arange(len(values)), space.limits[1], space.limits[0])
+    column = np.argmin(np.abs(values) <= limits)
+    value, place = values[column], f"at row {row}, column {column}"
+    if not np.isfinite(value):
+        return f"{'NaN' if np.isnan(value) else 'infinity'} {place}: drop or fill it"
+    if space.family == HAVERSINE:
+        return (
+            f"{value:g} {place}, but haversine takes (latitude, longitude) in radians, within "
+            "[-pi/2, pi/2] and [-2 pi, 2 pi]: convert degrees with numpy.radians"
+        )
+    return f"{value:g} {place}, outside the range of +-{LARGEST_VALUE:g}: rescale it"
