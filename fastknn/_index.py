@@ -153,7 +153,9 @@ class Index:
             raise ValueError(f"radius must be 0 or more, not {radii.min()}")
         radii = np.full(len(queries), radii, np.float64)
         with progress_bar(len(queries), "query") if progress else nullcontext() as report:
-            return self._searcher_for(len(queries), 0, queries).query_radius(queries, radii, self._n_jobs, report)
+            return self._searcher_for(len(queries), 0, queries).query_radius(
+                queries, radii, self._n_jobs, report
+            )
 
     def add(self, X: ArrayLike) -> None:
         """Copy more rows in. They take the next indices. If this fails, the index is as it was."""
@@ -187,7 +189,9 @@ class Index:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format(state)
-        Index.__init__(self, state["rows"], metric=state["metric"], p=state["p"], n_jobs=state["n_jobs"], copy=False)
+        Index.__init__(
+            self, state["rows"], metric=state["metric"], p=state["p"], n_jobs=state["n_jobs"], copy=False
+        )
 
     def _lock(self) -> threading.RLock:
         """One for each process: a forked child may have inherited a lock that no thread of its holds."""
@@ -199,7 +203,9 @@ class Index:
             raise ValueError(f"Q has {queries.shape[1]} columns, but the index has {self.n_features}")
         return queries
 
-    def _part(self, rows: NDArray[Any], first: int, asked: float, *, copy: bool, borrowed: bool = False) -> _Part:
+    def _part(
+        self, rows: NDArray[Any], first: int, asked: float, *, copy: bool, borrowed: bool = False
+    ) -> _Part:
         if first + len(rows) > MAX_ROWS:
             raise ValueError(f"{first + len(rows):,} rows are above the limit of {MAX_ROWS:,} in one index")
         plain = _runtime.engine.Segment(rows, self._metric, self._p, first, copy, self._n_jobs)

@@ -37,8 +37,12 @@ KINDS = {
     "heavy tails": lambda rng, n, d: rng.standard_cauchy((n, d)),
     "outlier": one_outlier,
     "scales": lambda rng, n, d: rng.normal(size=(n, d)) * 10.0 ** rng.integers(-6, 7, d),
-    "offset": lambda rng, n, d: rng.normal(size=(n, d)) + 1.7e9 * (np.arange(n)[:, None] % 2) * (np.arange(d) == 0),
-    "clusters": lambda rng, n, d: rng.normal(size=(5, d))[rng.integers(5, size=n)] + 1e-9 * rng.normal(size=(n, d)),
+    "offset": lambda rng, n, d: (
+        rng.normal(size=(n, d)) + 1.7e9 * (np.arange(n)[:, None] % 2) * (np.arange(d) == 0)
+    ),
+    "clusters": lambda rng, n, d: (
+        rng.normal(size=(5, d))[rng.integers(5, size=n)] + 1e-9 * rng.normal(size=(n, d))
+    ),
     "low rank": low_rank,
     "sorted": lambda rng, n, d: np.sort(rng.random((n, d)), axis=0)[::-1].astype(np.float16),
     "huge": lambda rng, n, d: rng.normal(size=(n, d)) * 1e149,
@@ -63,7 +67,10 @@ def assert_answers(found, expected, table, metric):
             np.testing.assert_array_equal(ours, theirs, strict=True)
         return
     distances, indices = found
-    tolerance = {"rtol": 1e-7 if metric == "haversine" else 1e-12, "atol": 1e-160 if metric == "haversine" else 1e-320}
+    tolerance = {
+        "rtol": 1e-7 if metric == "haversine" else 1e-12,
+        "atol": 1e-160 if metric == "haversine" else 1e-320,
+    }
     np.testing.assert_allclose(distances, expected[0], **tolerance)
     np.testing.assert_allclose(np.take_along_axis(table, indices, axis=1), distances, **tolerance)
     steps = np.diff(distances, axis=1)
