@@ -68,8 +68,8 @@ class Index:
             raise ValueError(f"p must be at least 1, not {p}")
         if p != 2 and metric != "minkowski":
             raise ValueError(f"p={p} has no effect on metric={metric!r}: pass metric='minkowski'")
-        self._p = float(p)
-        self._n_jobs = as_n_jobs(n_jobs)
+        self._p: float = float(p)
+        self._n_jobs: int | None = as_n_jobs(n_jobs)
         rows = as_training_rows(X)
         if rows.shape[1] > MAX_COLUMNS:
             raise ValueError(f"X has {rows.shape[1]:,} columns, above the limit of {MAX_COLUMNS:,}")
