@@ -37,6 +37,7 @@ def _forked_without_exec() -> bool:
     return bool(after_name) and bool(int(after_name[6]) & _FORKED_WITHOUT_EXEC)
 
 
-# Whether a fork may have left another library's OpenMP workers behind. fastknn._core reads this before any
-# compiled module brings libgomp in.
-WORKERS_MAY_BE_LOST = _forked_without_exec() and "libgomp" in _read(Path("/proc/self/maps"))
+# The OpenMP runtimes that a fork may have left with missing workers. fastknn._core has this read before any
+# compiled module loads one.
+_maps = _read(Path("/proc/self/maps")) if _forked_without_exec() else ""
+INHERITED_RUNTIMES = [name for name in ("libgomp", "libomp") if name in _maps]

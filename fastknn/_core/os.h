@@ -10,16 +10,15 @@
 #define OPENMP_RUNTIME "libomp"
 #else
 #define OPENMP_RUNTIME "libgomp"
-#define OPENMP_HANGS_AFTER_FORK 1
+#define GNU_OPENMP
 #endif
 
 /* Have every fork() first dismiss the forking thread's idle workers, so that the child starts its own. */
-#ifdef OPENMP_HANGS_AFTER_FORK
+#ifdef GNU_OPENMP
 #include <pthread.h>
 static void dismiss_workers(void) { omp_pause_resource_all(omp_pause_soft); }
 static inline void dismiss_workers_at_fork(void) { pthread_atfork(dismiss_workers, NULL, NULL); }
 #else
-#define OPENMP_HANGS_AFTER_FORK 0
 static inline void dismiss_workers_at_fork(void) {}
 #endif
 

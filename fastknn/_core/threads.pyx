@@ -5,12 +5,13 @@ from cpython.object cimport PyObject
 from cython.parallel cimport parallel, threadid
 from openmp cimport omp_get_max_threads, omp_get_num_procs, omp_get_wtime
 
+import os
+
 from fastknn import _process
 
 
 cdef extern from "os.h" nogil:
     const char* OPENMP_RUNTIME
-    bint OPENMP_HANGS_AFTER_FORK
     void dismiss_workers_at_fork()
     long long fetch_add(long long* counter, long long amount)
     void nap()
@@ -23,10 +24,23 @@ cdef double POLL_SECONDS = 0.04
 
 runtime = OPENMP_RUNTIME.decode()
 
-# libgomp waits for ever on workers that a fork left behind. A process that may hold such a team from
-# another library must stay on one thread.
 cdef int ceiling = _process.cpu_quota()
-if OPENMP_HANGS_AFTER_FORK and _process.WORKERS_MAY_BE_LOST:
+
+
+def check_libomp_after_fork():
+    """libomp starts afresh in a child unless this variable forbids it, and scikit-learn and joblib set it."""
+    global ceiling
+    if "KMP_INIT_AT_FORK" in os.environ:
+        ceiling = 1
+
+
+# OpenMP waits for ever on workers that a fork left behind, so a process that may hold such a team stays on
+# one thread.
+if runtime == "libomp":
+    os.register_at_fork(after_in_child=check_libomp_after_fork)
+    if runtime in _process.INHERITED_RUNTIMES:
+        check_libomp_after_fork()
+elif runtime in _process.INHERITED_RUNTIMES:
     ceiling = 1
 else:
     dismiss_workers_at_fork()

@@ -16,7 +16,7 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's /
 
 def run_python(code, **variables):
     """What the code prints, in a new Python without the caller's OpenMP limits or any BLAS threads."""
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("OMP_")}
+    environment = {name: value for name, value in os.environ.items() if name[:4] not in ("OMP_", "KMP_")}
     environment |= {"OMP_WAIT_POLICY": "passive", "OPENBLAS_NUM_THREADS": "1", **variables}
     # The checkout goes last on the path, so that it doesn't hide an installed fastknn.
     prelude = f"import sys; sys.path.append({str(Path(__file__).parents[2])!r})\n"

@@ -5,7 +5,6 @@ fastknn is imported inside the steps, since when that happens is part of each sc
 
 import ctypes
 import multiprocessing
-import os
 import signal
 import threading
 
@@ -15,7 +14,7 @@ import pytest
 from tests import reference
 from tests.process.launch import PATIENCE, in_new_process, linux_only, other_threads, run_python
 
-pytestmark = [linux_only, pytest.mark.skipif(os.cpu_count() < 2, reason="one core starts no workers")]
+pytestmark = linux_only
 
 X = np.random.default_rng(0).normal(size=(5000, 12))
 
@@ -43,28 +42,30 @@ def play(steps, library):
     for i, step in enumerate(steps):
         if step == "fork":
             return in_child(play, steps[i + 1 :], library)
-        if step == "import":
-            __import__("fastknn")
+        if step in ("fastknn", "joblib"):
+            __import__(step)
         elif step == "other":
             # What any library compiled with -fopenmp does, on the very runtime that fastknn links to.
             ctypes.CDLL(library).GOMP_parallel(ctypes.CDLL(None).getpid, None, 2, 0)
             assert other_threads() > 0
         else:
             search()
-            assert (other_threads() > 0) == {"parallel": True, "serial": False}[step]
+            assert (other_threads() == 0) == (step == "serial")
 
 
+# A search must be "parallel", or else be serial on the runtime that the step names.
 @pytest.mark.parametrize(
     "scenario",
     [
-        "import fork parallel",
+        "fastknn fork parallel",
         "parallel fork parallel fork parallel",
-        "import other fork parallel",
-        "other import fork parallel",
+        "fastknn other fork parallel",
+        "other fastknn fork parallel",
         "parallel fork other",
-        "other fork serial",
-        "other fork import fork serial",
+        "other fork libgomp",
+        "other fork fastknn fork libgomp",
         "fork parallel fork parallel",
+        "joblib parallel fork libomp",
     ],
 )
 def test_scenario(scenario):
@@ -73,9 +74,8 @@ def test_scenario(scenario):
 
     if runtime_info()["threads"] < 2:
         pytest.skip("this process may use only one core")
-    if runtime_info()["openmp"] != "libgomp":
-        scenario = scenario.replace("serial", "parallel")
-    run_python(f"from {__name__} import play; play({scenario.split()}, {threads.__file__!r})")
+    steps = ["serial" if step == runtime_info()["openmp"] else step for step in scenario.split()]
+    run_python(f"from {__name__} import play; play({steps}, {threads.__file__!r})")
 
 
 @in_new_process

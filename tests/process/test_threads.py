@@ -55,7 +55,8 @@ def test_affinity_is_followed_as_it_changes():
     os.sched_setaffinity(0, [min(cores)])
     assert (runtime_info()["threads"], work(None), work(2)) == (1, 0, 0)
     os.sched_setaffinity(0, cores)
-    assert runtime_info()["threads"] == min(len(cores), _process.cpu_quota())
+    if threads.runtime == "libgomp":  # libomp reads it only once
+        assert runtime_info()["threads"] == min(len(cores), _process.cpu_quota())
 
 
 @linux_only
