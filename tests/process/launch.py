@@ -4,6 +4,7 @@ import functools
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -39,3 +40,11 @@ def in_new_process(test):
 def other_threads():
     """The threads of this process beside the caller, those that Python didn't start included."""
     return len(os.listdir("/proc/self/task")) - 1
+
+
+def assert_team_of(size):
+    """Threads that have been told to end may linger on a busy machine, so wait for them."""
+    deadline = time.monotonic() + PATIENCE / 4
+    while 1 + other_threads() > size and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert 1 + other_threads() == size, f"{1 + other_threads()} threads, not {size}"

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal, assert_equal
 from fastknn import Index, KNNClassifier
 from fastknn._core import threads
 from tests.core.problems import METRICS, check_query
-from tests.process.launch import in_new_process, linux_only, other_threads
+from tests.process.launch import assert_team_of, in_new_process, linux_only
 
 MB = 1 << 20
 
@@ -116,4 +116,4 @@ def test_no_room_for_the_stacks_of_workers():
     with memory_left(6 * MB):
         found = Index(X).query(X)
     assert_equal(found, Index(X).query(X))
-    assert other_threads() == 15
+    assert_team_of(16)

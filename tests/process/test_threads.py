@@ -14,7 +14,7 @@ from fastknn import Index, KNNClassifier, _process, runtime_info, select_k
 from fastknn._core import threads
 from tests import reference
 from tests.core.problems import draw
-from tests.process.launch import in_new_process, linux_only, other_threads, run_python
+from tests.process.launch import assert_team_of, in_new_process, linux_only, other_threads, run_python
 
 X, Q = draw("normal", 0, 6000, 2000, 24)
 
@@ -37,7 +37,9 @@ def work(n_jobs):
 @in_new_process
 def test_n_jobs_is_a_real_cap():
     threads.forced_limit = 6
-    assert [1 + work(n_jobs) for n_jobs in (1, 2, -3, 5, None, -1, 100)] == [1, 2, 4, 5, 6, 6, 6]
+    for n_jobs, size in {1: 1, 2: 2, -3: 4, 5: 5, None: 6, -1: 6, 100: 6}.items():
+        work(n_jobs)
+        assert_team_of(size)
 
 
 @linux_only
@@ -74,7 +76,8 @@ def test_threadpoolctl():
     default = runtime_info()["threads"]
     with threadpool_limits(1, "openmp"):
         assert (runtime_info()["threads"], work(None)) == (1, 0)
-    assert 1 + work(None) == default
+    work(None)
+    assert_team_of(default)
 
 
 @in_new_process
