@@ -78,7 +78,7 @@ def faiss_panorama(case: Case, X: Array, k: int, batch: bool) -> Answer:
     import faiss
 
     d = X.shape[1]
-    index = faiss.IndexPreTransform(faiss.PCAMatrix(d, d), faiss.IndexFlatL2Panorama(d, 8, 512))
+    index = faiss.IndexPreTransform(faiss.PCAMatrix(d, d), faiss.IndexFlatL2Panorama(d, min(8, d), 512))
     index.train(X)
     index.add(X)
     return lambda Q: index.search(Q, k)

@@ -61,12 +61,13 @@ def build(segment: Segment, asked: float, n_jobs: int | None) -> tuple[Segment, 
     flat = _cell_size(math.inf, d)
     survey_at = (8 * PYTHON_CYCLES + 4000 * d) / (n * (pair + 0.5)) if n >= 1024 else math.inf
     if asked < survey_at or n < 1024:
-        return engine.packed(segment, flat, False, False, n_jobs), 4 * survey_at
+        return engine.packed(segment, flat, "given", False, n_jobs), 4 * survey_at
     survey = Survey(segment, 256, n_jobs)
     # A partition takes a second pass over the rows, and a third in scattered order.
     partition_at = (100 + d + 0.6 * d * segment.rows.itemsize) / (pair + survey.crowd * (100 + d))
+    unpartitioned = "central" if survey.centrality > 0.3 and 4 * asked > partition_at else "given"
     if asked < partition_at:
-        return engine.packed(segment, flat, False, False, n_jobs), 2 * partition_at
+        return engine.packed(segment, flat, unpartitioned, False, n_jobs), 2 * partition_at
     review_at = math.inf
     if d <= NARROW and not powers:
         if asked < 2000:
@@ -79,7 +80,7 @@ def build(segment: Segment, asked: float, n_jobs: int | None) -> tuple[Segment, 
         segment, m, review_at = _project_if_repaid(segment, looked, asked, n_jobs)
         partition, d = partition or m > 0, m or d
     size = _cell_size(looked if partition else math.inf, d)
-    return engine.packed(segment, size, partition, False, n_jobs), review_at
+    return engine.packed(segment, size, "partition" if partition else unpartitioned, False, n_jobs), review_at
 
 
 def _cell_size(looked: float, d: int) -> int:
@@ -144,4 +145,5 @@ def _forced(segment: Segment, path: str, n_jobs: int | None) -> Segment:
     if path == "projected" and segment.norm == "squares":
         m = 16 if segment.shape[1] < 48 else 80
         segment = engine.projected(segment, Survey(segment, 256, n_jobs).principal_directions(m), n_jobs)
-    return engine.packed(segment, 64, path not in ("flat", "floats"), "float" in path, n_jobs)
+    arrangement = {"flat": "central", "floats": "given"}.get(path, "partition")
+    return engine.packed(segment, 64, arrangement, "float" in path, n_jobs)

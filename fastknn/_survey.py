@@ -41,6 +41,12 @@ class Survey:
         return float((self._squares <= (0.03 * self._lengths[self._probes, None]) ** 2).mean())
 
     @property
+    def centrality(self) -> float:
+        """How much nearer the centre the probes' neighbours are: 0 like any row, 1 the nearest of all."""
+        nearest = self._lengths[self._squares.argmin(axis=1)]
+        return 1 - 2 * float((self._lengths < nearest[:, None]).mean())
+
+    @property
     def spread(self) -> float:
         """The number of directions that the variance is spread over (the participation ratio)."""
         pairs = float(np.einsum("ij,ij", self._cosines, self._cosines)) - PROBES

@@ -94,7 +94,13 @@ def cluster_time(data: Arrays) -> float:
     from fastknn.dask import Index
 
     with (
-        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        ) as cluster,
         Client(cluster),
     ):
         X = da.from_array(data.X, chunks=(-(-len(data.X) // 2), -1)).persist()

@@ -64,7 +64,7 @@ def test_a_real_sigint():
         index.query(Q, 500)
 
 
-@pytest.mark.parametrize(("n", "d"), [(1_000_000, 3), (100_000, 60)])
+@pytest.mark.parametrize(("n", "d"), [(1_000_000, 3), (500_000, 60)])
 @in_new_process
 def test_building_and_adding_at_any_moment(n, d):
     X = np.random.default_rng(0).random((n, d), np.float32)

@@ -130,7 +130,7 @@ cdef inline void take_panel(
         lane, mask = first_bit(mask), mask & (mask - 1)
         take_row(op, screen, cell, row + lane, steps + lane, sums[lane], probe)
     if not screen.layout.projection.m:
-        for i in range(start, pool.count if pool.count - start > 1 else 0):
+        for i in range(start, pool.count if pool.count - start > 2 else 0):
             screen.doubtful += pool.high[i] > pool.reach
         offered(pool, start)
     if probe.reach != pool.reach:

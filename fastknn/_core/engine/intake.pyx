@@ -111,7 +111,8 @@ cdef int take_in(
     cdef Intake job
     cdef Py_ssize_t row
     cdef int threads = threads_for(n_jobs, source.n * (0.4 * source.d + (0 if lengths == NULL else 10)))
-    job.source, job.kept, job.limits, job.lengths = source, kept[0], space.limits, lengths
+    job.source, job.kept, job.lengths = source, kept[0], lengths
+    job.limits = &space.limits[0]
     job.block = max(16, 32768 // source.d)  # stays in the L2 cache
     memset(job.found, 0, sizeof(job.found))
     if lengths != NULL:

@@ -1,9 +1,14 @@
 # Packing the members into cells: runs of rows that share an origin, as panels of byte codes.
-# Without a partition, cells are runs in row order. With one, each is (part of) a leaf of a tree grown on
-# a sample, so that its rows are close together, its codes fine, and its box worth testing.
+# The members are arranged in one of three ways:
+#   "given"      in row order, which costs nothing.
+#   "central"    nearest the centre first. In many dimensions those rows are most queries' neighbours, so
+#                reaches shrink early; and outliers end up together, where they blur no one else's grid.
+#   "partition"  by the leaves of a tree grown on a sample, so that a cell's rows are close together, its
+#                codes fine, and its box worth testing.
 
 cdef enum:
     CENTRE_SAMPLE = 24  # points that place a cell's origin
+    RINGS = 4096  # "central" sorts by the norm's logarithm, in 128 steps an octave
     LEAF_SAMPLE = 16  # the most sampled points in a leaf of the partition
 
 
@@ -50,7 +55,7 @@ cdef inline const double* read_slot(
     Packer* packer, const Layout* layout, const Cell* cell, Py_ssize_t i
 ) noexcept nogil:
     cdef Py_ssize_t ahead = i + rows_ahead(&layout.rows)
-    if ahead < cell.n and layout.tree.n_nodes:  # without a partition the rows come in order
+    if ahead < cell.n and layout.slots[cell.first + ahead] - layout.slots[cell.first + i] != ahead - i:
         prefetch_row(&layout.rows, layout.slots[cell.first + ahead])
     read_point(layout, layout.slots[cell.first + i], packer.point)
     return packer.point
@@ -228,11 +233,55 @@ cdef int cut_cells(
     return 0
 
 
-def packed(Segment segment, Py_ssize_t cell_size, bint partition, bint floats_only, n_jobs):
+cdef inline int64_t log_norm(const Layout* layout, Py_ssize_t i, const double* centre, double* point) noexcept nogil:
+    cdef double norm
+    cdef int64_t bits
+    read_point(layout, member(layout, i), point)
+    if layout.space.norm == SQUARES:
+        norm = norm_between(SQUARES, point, centre, layout.space.padded, 1)
+    else:
+        norm = norm_between(layout.space.norm, point, centre, layout.space.padded, 1)
+    memcpy(&bits, &norm, 8)
+    return bits >> 45
+
+
+cdef struct Rings:
+    const double* centre
+    int32_t* keys
+
+
+cdef void find_rings(void* context, Py_ssize_t item, int thread) noexcept nogil:
+    cdef Pass* job = <Pass*>context
+    cdef Rings* rings = <Rings*>job.out
+    cdef Py_ssize_t i
+    for i in range(item * job.block, min(job.n, (item + 1) * job.block)):
+        rings.keys[i] = log_norm(job.layout, i, rings.centre, <double*>scratch_of(&job.scratch, thread))
+
+
+cdef Entry* order_from_centre(list owner, const Layout* layout, const double* centre, int threads) except NULL:
+    cdef Py_ssize_t i, n = layout.n_members
+    cdef Rings rings = Rings(centre, <int32_t*>allocate(owner, 4 * n))
+    cdef Pass job = pass_over(owner, layout, n, threads, 8 * layout.space.padded, &rings)
+    cdef Entry* order = <Entry*>allocate(owner, sizeof(Entry) * n)
+    cdef int32_t[RINGS] ends
+    cdef int32_t lowest
+    run(find_rings, &job, ceil_div(n, job.block), threads)
+    with nogil:
+        lowest = <int32_t>median_of_three(rings.keys[0], rings.keys[n // 2], rings.keys[n - 1]) - RINGS // 2
+        for i in range(n):
+            rings.keys[i] = min(max(rings.keys[i] - lowest, 0), RINGS - 1)
+        order_by_key(rings.keys, n, 0, ends, RINGS, order)
+    return order
+
+
+def packed(Segment segment, Py_ssize_t cell_size, str arrangement, bint floats_only, n_jobs):
     """The segment with its members in cells of about cell_size rows, a multiple of 64."""
     cdef Segment result = segment.clone(), sample
     cdef Layout* layout = &result.layout
     cdef list temporary = []
+    cdef bint partition = arrangement == "partition"
+    cdef Entry* order = NULL
+    cdef double* centre
     cdef Py_ssize_t i, panels = 0, n = layout.n_members, padded
     cdef int threads = threads_for(n_jobs, n * (50.0 + layout.space.d))
     cdef Packing job = Packing(
@@ -256,11 +305,14 @@ def packed(Segment segment, Py_ssize_t cell_size, bint partition, bint floats_on
             result, order_by_leaf(temporary, layout, 0, ends, threads), ends, layout.tree.n_leaves,
             job.cell_size,
         )
-        temporary.clear()
     else:
-        cut_cells(result, NULL, &all_rows, 1, cell_size)
+        centre = <double*>result.hold(centre_of(segment))
+        if arrangement == "central":
+            order = order_from_centre(temporary, layout, centre, threads)
+        cut_cells(result, order, &all_rows, 1, cell_size)
         if layout.space.norm == SQUARES and not layout.projection.m:
-            job.shared_origin = <double*>result.hold(centre_of(segment))
+            job.shared_origin = centre
+    temporary.clear()
     for i in range(layout.n_cells):
         panels += 0 if layout.floats_only else ceil_div(layout.cells[i].n, PANEL)
     words = <int32_t*>allocate(result.owner, 4 * panels * panel_words(layout))

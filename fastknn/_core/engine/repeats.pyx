@@ -84,14 +84,14 @@ cdef void link_bucket(void* context, Py_ssize_t item, int thread) noexcept nogil
 def without_repeats(Segment segment, n_jobs):
     """The segment with only the first of each set of equal rows as a member."""
     cdef Segment result = segment.clone()
-    cdef Py_ssize_t n = segment.layout.n_members, i, count = 0
+    cdef Py_ssize_t n = segment.layout.n_members, rows = segment.layout.rows.n, i, count = 0
     cdef int bits = int(n // (BUCKET_SLOTS // 2)).bit_length(), threads = threads_for(n_jobs, 30.0 * n)
     cdef const int32_t[::1] keys = hashes(segment, n_jobs)
-    cdef uint8_t[::1] follows = np.zeros(segment.layout.rows.n + 1, np.uint8)
+    cdef uint8_t[::1] follows = np.zeros(rows + 1, np.uint8)
     cdef list owner = []
-    cdef int32_t* next_copy = <int32_t*>result.hold(np.full(segment.layout.rows.n, -1, np.int32))
-    cdef int32_t* later_copies = <int32_t*>result.hold(np.zeros(segment.layout.rows.n, np.int32))
-    cdef int32_t* members = <int32_t*>allocate(result.owner, 4 * n + 4)
+    cdef int32_t* next_copy = <int32_t*>allocate(result.owner, 8 * rows + 4 * n + 4)
+    cdef int32_t* later_copies = next_copy + rows
+    cdef int32_t* members = later_copies + rows
     cdef Linking job = Linking(
         &segment.layout, <Entry*>allocate(owner, sizeof(Entry) * n), <int32_t*>allocate(owner, 4 << bits),
         scratch_for(owner, threads, 16 * segment.layout.space.padded),
@@ -100,10 +100,12 @@ def without_repeats(Segment segment, n_jobs):
         order_by_key(&keys[0], n, 31 - bits, job.ends, 1 << bits, job.order)
     run(link_bucket, &job, 1 << bits, threads)
     with nogil:  # on one thread: neighbouring rows are in different buckets, and would share cache lines
+        memset(next_copy, -1, 4 * rows)
+        memset(later_copies, 0, 4 * rows)
         for i in range(n):
             next_copy[job.order[i].at] = job.order[i].key
             follows[job.order[i].key + 1] = True
-        for i in range(segment.layout.rows.n - 1, -1, -1):
+        for i in range(rows - 1, -1, -1):
             later_copies[i] = later_copies[max(next_copy[i], i)] + (next_copy[i] >= 0)
         for i in range(n):
             members[count] = member(&segment.layout, i)

@@ -130,14 +130,15 @@ cdef void prepare_group(const Layout* layout, const Cell* cell, Probe** probes, 
 cdef void visit(Screen* screen, const Cell* cell, Probe** probes, Py_ssize_t n) noexcept nogil:
     """Screen one cell in bytes; but in float32, for a while, if the rows they leave in doubt cost more."""
     cdef const Layout* layout = screen.layout
-    cdef Py_ssize_t count
+    cdef const Bench* bench = probes[0].pool.bench
+    cdef Py_ssize_t count, measured, wasted
     screen.screened += n * cell.n
     screen.float_visits -= screen.float_visits > 0
     if n > TILE_QUERIES:
         prefetch_bytes(layout.slots + cell.first, 4 * cell.n)
     # Making float32 panels costs more than a few queries can gain from them.
     while n > 0 and not layout.floats_only and not (screen.float_visits and n >= TILE_QUERIES):
-        count, screen.doubtful = min(n, TILE_QUERIES), 0
+        count, screen.doubtful, measured = min(n, TILE_QUERIES), 0, bench.measured
         prepare_group(layout, cell, probes, count)
         if layout.space.norm == SQUARES:
             screen_group(BYTE_DOT, screen, cell, probes, count)
@@ -147,7 +148,9 @@ cdef void visit(Screen* screen, const Cell* cell, Probe** probes, Py_ssize_t n) 
             screen_group(BYTE_GAP, screen, cell, probes, count)
         probes += count
         n -= count
-        if screen.doubtful * (80 + layout.cell_d // 2) > TILE_QUERIES * cell.n * (1 + layout.cell_d / 16.0):
+        # A doubt costs little until it has to be measured, and a burst of measuring may be for older offers.
+        wasted = min(screen.doubtful, bench.measured - measured)
+        if wasted * (80 + layout.cell_d // 2) > TILE_QUERIES * cell.n * (1 + layout.cell_d / 16.0):
             screen.float_visits, screen.setbacks = 1 << min(screen.setbacks, 5), screen.setbacks + 1
         else:
             screen.setbacks = 0
@@ -155,13 +158,16 @@ cdef void visit(Screen* screen, const Cell* cell, Probe** probes, Py_ssize_t n) 
         visit_with_floats(screen, cell, probes, n)
 
 
-cdef void visit_leaf(Screen* screen, Py_ssize_t leaf, Probe** probes, Py_ssize_t n) noexcept nogil:
-    cdef const Layout* layout = screen.layout
+cdef void visit_cells(Screen* screen, Py_ssize_t start, Py_ssize_t stop, Probe** probes, Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t cell
-    for cell in range(layout.tree.starts[leaf], layout.tree.starts[leaf + 1]):
+    for cell in range(start, stop):
         if (screen.pieces == 1 or cell % screen.pieces == screen.piece) and not (n > 8 and stopped()):
-            visit(screen, layout.cells + cell, probes, n)
+            visit(screen, screen.layout.cells + cell, probes, n)
     serve(screen, 0)
+
+
+cdef inline void visit_leaf(Screen* screen, Py_ssize_t leaf, Probe** probes, Py_ssize_t n) noexcept nogil:
+    visit_cells(screen, screen.layout.tree.starts[leaf], screen.layout.tree.starts[leaf + 1], probes, n)
 
 
 cdef void descend(
@@ -234,12 +240,7 @@ cdef void search_cells(Screen* screen, Pool** pools, Py_ssize_t n) noexcept nogi
     start_probes(screen, pools, n)
     screen.float_visits = screen.setbacks = 0
     if not layout.tree.n_nodes:
-        first = screen.piece * layout.n_cells // screen.pieces
-        for i in range(first, (screen.piece + 1) * layout.n_cells // screen.pieces):
-            if n > 8 and stopped():
-                break
-            visit(screen, layout.cells + i, probes, n)
-        serve(screen, 0)
+        visit_cells(screen, 0, layout.n_cells, probes, n)
         return
     # Home leaves first: they give each query a tight reach. Neighbouring queries mostly share one.
     for i in range(n):
