@@ -8,7 +8,7 @@ call's included) would have repaid it, so the total is within a small factor of 
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -46,41 +46,54 @@ def first_review(segment: Segment) -> float:
 
 def build(segment: Segment, asked: float, n_jobs: int | None) -> tuple[Segment, float]:
     """The structure that `asked` queries repay, and the number of queries that may repay a better one."""
-    engine = _runtime.engine
     if not segment.shape[0]:
         return segment, math.inf
     if forced:
         return _forced(segment, forced, n_jobs), math.inf
     if _mean_copies(segment, n_jobs) > 10:  # below this, the ties cost less than finding them
-        segment = engine.without_repeats(segment, n_jobs)
+        segment = _runtime.engine.without_repeats(segment, n_jobs)
+    d, powers = segment.shape[1], segment.norm == "powers"
+    on_trial = d <= NARROW and not powers  # a trial costs about as much as 200 queries
+    if d <= (3 if powers else TREE_COLUMNS) or (on_trial and asked >= 2000 and _tree_is_quick(segment)):
+        return _runtime.engine.with_tree(segment, LEAF_SIZE, n_jobs), math.inf
+    cells = _plan_cells(segment, asked, n_jobs)
+    review_at = min(cells.review_at, 20_000) if on_trial and asked < 2000 else cells.review_at
+    return _runtime.engine.packed(cells.segment, cells.size, cells.arrangement, False, n_jobs), review_at
+
+
+class _Cells(NamedTuple):
+    segment: Segment
+    size: int
+    arrangement: str
+    review_at: float
+
+
+def _plan_cells(segment: Segment, asked: float, n_jobs: int | None) -> _Cells:
     n, d = segment.shape
-    powers = segment.norm == "powers"
-    if d <= (3 if powers else TREE_COLUMNS):
-        return engine.with_tree(segment, LEAF_SIZE, n_jobs), math.inf
+    plain = _Cells(segment, _cell_size(math.inf, d), "given", math.inf)
+    if n < 1024:
+        return plain
     pair = (d + 12) / TILE_RATE[segment.norm]
-    flat = _cell_size(math.inf, d)
-    survey_at = (8 * PYTHON_CYCLES + 4000 * d) / (n * (pair + 0.5)) if n >= 1024 else math.inf
-    if asked < survey_at or n < 1024:
-        return engine.packed(segment, flat, "given", False, n_jobs), 4 * survey_at
+    survey_at = (8 * PYTHON_CYCLES + 4000 * d) / (n * (pair + 0.5))
+    if asked < survey_at:
+        return plain._replace(review_at=4 * survey_at)
     survey = Survey(segment, 256, n_jobs)
-    # A partition takes a second pass over the rows, and a third in scattered order.
-    partition_at = (100 + d + 0.6 * d * segment.rows.itemsize) / (pair + survey.crowd * (100 + d))
-    unpartitioned = "central" if survey.centrality > 0.3 and 4 * asked > partition_at else "given"
+    # To rearrange the rows takes one more pass over them, and makes the packing pass a scattered one.
+    rearranging = 100 + d + 0.6 * d * segment.rows.itemsize
+    partition_at = rearranging / (pair + survey.crowd * (100 + d))
     if asked < partition_at:
-        return engine.packed(segment, flat, unpartitioned, False, n_jobs), 2 * partition_at
-    review_at = math.inf
-    if d <= NARROW and not powers:
-        if asked < 2000:
-            review_at = 20_000
-        elif _tree_is_quick(segment):
-            return engine.with_tree(segment, LEAF_SIZE, n_jobs), math.inf
-    looked = max(survey.share * n, 1000)
-    partition = survey.share < (0.5 if segment.norm == "absolutes" else 0.95)
+        return plain._replace(review_at=2 * partition_at)
+    share, m, review_at = survey.share, 0, math.inf
+    looked = max(share * n, 1000)
     if segment.norm == "squares" and d >= 48 and survey.spread < d / 4:
         segment, m, review_at = _project_if_repaid(segment, looked, asked, n_jobs)
-        partition, d = partition or m > 0, m or d
-    size = _cell_size(looked if partition else math.inf, d)
-    return engine.packed(segment, size, "partition" if partition else unpartitioned, False, n_jobs), review_at
+    if m or share < (0.5 if segment.norm == "absolutes" else 0.95):  # boxes bound that norm less tightly
+        return _Cells(segment, _cell_size(looked, m or d), "partition", review_at)
+    # Central rows first spare each query some 30 offers.
+    central_at = n * rearranging / (6000 + 30 * d) if survey.centrality > 0.3 else math.inf
+    if central_at < math.inf and asked >= central_at:
+        return plain._replace(arrangement="central", review_at=review_at)
+    return plain._replace(review_at=min(review_at, 4 * central_at))
 
 
 def _cell_size(looked: float, d: int) -> int:

@@ -1,10 +1,10 @@
 """The search engine: one source, compiled once for each instruction set. docs/engine.md is the tour.
 
-    rows --> repeats --> project --> tree --> pack          (build, as much as the queries repay)
+    build:  intake --> segment --> repeats --> tree,  or  project --> cells --> pack
 
-                    +--> scan    float64 lanes: every row, or the tree's nearest leaves --+
-    query --> search|                                                                     +--> pool
-                    +--> screen  boxes, then byte tiles (or float32), then full bytes  ---+
+                              +--> scan     float64 lanes: every row, or the nearest leaves ---+
+    query:  search --> desk --+                                                                +--> pool
+                              +--> screen   boxes, then tiles --> hits, with proven bounds ----+
 
 Everything left of the pool only bounds a row's *key*: its distance, squared for the Euclidean family.
 The pool turns the few rows that remain into exact distances (metrics) and sorts them (order).
@@ -39,6 +39,7 @@ include "project.pyx"
 include "route.pyx"
 include "tree.pyx"
 include "pack.pyx"
+include "cells.pyx"
 include "pool.pyx"
 include "scan.pyx"
 include "bounds.pyx"

@@ -91,7 +91,7 @@ cdef void visit_with_floats(Screen* screen, const Cell* cell, Probe** probes, Py
             return
         for i in range(PANEL):
             if row + i < cell.n:
-                read_point(layout, layout.slots[cell.first + row + i], screen.point)
+                read_slot(layout, cell, row + i, screen.point)
             encode_floats(screen.point, cell.origin, padded, cell.unit, screen.floats + i % STRIP * padded)
             if i % STRIP == STRIP - 1:
                 put_in_panel(screen.floats, 4 * padded, layout.cell_d, screen.panel + i - i % STRIP)

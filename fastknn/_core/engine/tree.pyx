@@ -1,6 +1,6 @@
 # The kd-tree: binary forks that partition the points, folded into nodes of 8 boxes that one vector tests.
 # Built on all members it is searched down to the points (scan.pyx); built on a sample it only assigns
-# the members to cells (pack.pyx).
+# the members to cells (cells.pyx).
 
 cdef enum:
     DEEPEST = 96  # forks below this depth halve by position, which bounds the depth on any data
