@@ -62,6 +62,18 @@ def test_more_neighbours_than_a_work_item_holds():
     assert VoteRule().winners(indices * 1.0, indices, (indices[0] > 4_000) * 1, 2) == [1]
 
 
+@pytest.mark.parametrize("tie_break", ["nearest", "lowest"])
+@pytest.mark.parametrize(
+    ("n_classes", "k"), [(1, 9), (2, 8), (8, 255), (8, 256), (10, 63), (10, 64), (70, 90)]
+)
+def test_tallies_of_any_size(n_classes, k, tie_break):
+    votes = np.random.default_rng(0).integers(n_classes, size=(40, k))
+    votes[0], votes[1] = 0, n_classes - 1
+    near, codes = (np.ones(votes.shape), votes), np.arange(n_classes)
+    expected, _ = vote_reference.classify(*near, codes, tie_break=tie_break)
+    assert_array_equal(VoteRule(tie_break=tie_break).winners(*near, codes, n_classes), expected)
+
+
 def test_balanced_ties_are_exact():
     # 49 * (1 / 49) is below 1, which would hand the tie to the farther class.
     codes, indices = np.array([0] * 49 + [1]), np.arange(50)[None]

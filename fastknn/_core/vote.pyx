@@ -164,6 +164,20 @@ cdef inline void count_heads(const Election* e, Py_ssize_t query, const int32_t*
             standings[votes[j]] = 0
 
 
+cdef inline int32_t count_packed(const Election* e, const int32_t* votes, int bits) noexcept nogil:
+    """count_heads() for one k, where all tallies fit in a register: no vote waits for another's store."""
+    cdef uint64_t tallies = 0, mask = (1ULL << bits) - 1, most = 0
+    cdef Py_ssize_t j
+    for j in range(e.ballots.ks[0]):
+        tallies += 1ULL << (bits * votes[j])
+    for j in range(e.n_classes):
+        most = max(most, (tallies >> (bits * j)) & mask)
+    j = 0
+    while (tallies >> (bits * (j if e.lowest else votes[j]))) & mask != most:
+        j += 1
+    return <int32_t>j if e.lowest else votes[j]
+
+
 cdef inline void share_out(const Election* e, const int32_t* votes, const Tally* tallies, int32_t winner,
                            double* shares) noexcept nogil:
     cdef double total = 0
@@ -187,6 +201,7 @@ cdef void elect_item(void* context, Py_ssize_t item, int thread) noexcept nogil:
     cdef Tally* tallies = <Tally*>(b.scratch + thread * b.scratch_bytes)
     cdef int32_t* votes = <int32_t*>(tallies + e.n_classes)
     cdef int32_t winner
+    cdef int bits
     # Labels are fetched in a loop of their own, so that their cache misses overlap.
     for j in range((stop - start) * b.width):
         votes[j] = e.codes[indices[j]] if <uint64_t>indices[j] < <uint64_t>b.training_rows else -1
@@ -194,8 +209,13 @@ cdef void elect_item(void* context, Py_ssize_t item, int thread) noexcept nogil:
             (<Ballots*>context).out_of_range = True
             return
     if b.weighting == UNIFORM and not (e.class_weights or e.class_sizes or e.shares):
+        bits = min(32, 64 // e.n_classes)
         for query in range(start, stop):
-            count_heads(&e, query, votes + (query - start) * b.width, <int64_t*>tallies, e.lowest)
+            if b.n_ks == 1 and e.n_classes <= b.ks[0] < (1LL << bits):
+                declare(&e, query, 0, count_packed(&e, votes, bits))
+            else:
+                count_heads(&e, query, votes, <int64_t*>tallies, e.lowest)
+            votes += b.width
         return
     for query in range(start, stop):
         winner = count(&e, query, votes, tallies)
