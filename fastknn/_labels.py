@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastknn._core.distinct import number_rows
-from fastknn._core.labels import count_labels
+from fastknn._core.labels import count_labels, number_objects
 
 Array = NDArray[Any]
 Codes = NDArray[np.int32]
@@ -61,10 +61,10 @@ def _distinct(labels: Array) -> tuple[Array, Codes]:
         return labels[firsts], codes
     items = labels.tolist()
     try:
-        code_of = {value: code for code, value in enumerate(dict.fromkeys(items))}
+        values, codes = number_objects(items)
     except TypeError:  # sortable, but not hashable
         return _objects(items), np.arange(len(items), dtype=np.int32)
-    return _objects(code_of), np.fromiter(map(code_of.__getitem__, items), np.int32, len(items))
+    return _objects(values), codes
 
 
 def _narrowed(classes: Array) -> Array:

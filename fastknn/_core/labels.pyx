@@ -1,6 +1,9 @@
-"""Numbers labels that are small whole numbers, in order, by counting them: no sort and no hash."""
+"""Numbers labels without sorting them: small whole numbers by counting, and objects by their hashes."""
 
 cimport numpy as cnp
+from cpython.dict cimport PyDict_GetItemWithError
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.object cimport PyObject
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 from fastknn._core.arrays cimport plain
@@ -11,6 +14,7 @@ cnp.import_array()
 cdef enum:
     MAX_LABEL = 1 << 29  # so that every difference fits in int32
     MIN_SPAN = 1024  # a table this long is cheaper than any sort, however few the labels
+    SIGNAL_ITEMS = 1 << 16  # a millisecond between looks at Ctrl-C
     LANES = 4  # separate counts for successive labels, so that a run of one class doesn't wait on itself
 
 
@@ -104,3 +108,18 @@ def count_labels(cnp.ndarray labels not None):
             for i in range(n):
                 codes[i] = table[codes[i] - low]
     return plain(classes, cnp.PyArray_TYPE(labels), 1), result, counts
+
+
+def number_objects(list items not None):
+    """(a dict whose keys are the distinct items in order of appearance, each item's place in it)."""
+    cdef dict places = {}
+    cdef cnp.ndarray result = int32s(len(items))
+    cdef int32_t* codes = <int32_t*>cnp.PyArray_DATA(result)
+    cdef PyObject* place
+    cdef Py_ssize_t i
+    for i in range(len(items)):
+        place = PyDict_GetItemWithError(places, items[i])
+        codes[i] = <object>place if place else places.setdefault(items[i], len(places))
+        if i % SIGNAL_ITEMS == 0:
+            PyErr_CheckSignals()
+    return places, result
