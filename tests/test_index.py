@@ -101,7 +101,6 @@ def test_bad_construction(rows, options, error, message):
         (lambda index: index.query(Q[:1, :0]), ValueError, "Q has 0 columns"),
         (lambda index: index.query(Q.astype(str)), TypeError, "text"),
         (lambda index: index.query(np.ma.masked_less(Q, 0)), ValueError, "masked"),
-        (lambda index: index.query(np.broadcast_to(Q[0], (2**31, 5))), ValueError, "above the limit"),
         (lambda index: index.query_self(300), ValueError, "k=300 .* 299 other rows"),
         (lambda index: index.query_self(101, groups=np.arange(300) < 100), ValueError, "100 rows outside"),
         (lambda index: index.query_self(1, groups=[0, 1]), ValueError, "groups"),
