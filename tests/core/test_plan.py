@@ -1,0 +1,137 @@
+"""What the plan chooses when left alone, judged by counted work. The limits are loose: they catch a crawl."""
+
+import numpy as np
+import pytest
+
+from fastknn import Index
+from tests.core.problems import KINDS, check_query
+
+N, QUERIES, K = 8000, 48, 5
+NORMS = ["euclidean", "manhattan", "chebyshev"]
+
+
+def with_outliers(rng, n, d):
+    X = rng.normal(size=(n, d))
+    X[rng.integers(n, size=8), rng.integers(d, size=8)] = 1e6
+    return X
+
+
+def one_hot(rng, n, d):
+    """Categories beside a few measurements on a far larger scale."""
+    return np.hstack([1000 * rng.random((n, 4)), np.eye(d - 4)[rng.integers(d - 4, size=n)]])
+
+
+SHAPES = KINDS | {
+    "blobs": lambda rng, n, d: (
+        20 * rng.normal(size=(30, d))[rng.integers(30, size=n)] + rng.normal(size=(n, d))
+    ),
+    "far offset": lambda rng, n, d: rng.normal(size=(n, d)) + 1e9,
+    "outliers": with_outliers,
+    "one-hot": one_hot,
+    "identical": lambda rng, n, d: np.full((n, d), 0.1),
+    "zeros": lambda rng, n, d: np.zeros((n, d)),
+    "one column varies": lambda rng, n, d: rng.normal(size=(n, 1)) * (np.arange(d) == 0),
+}
+
+
+def sample(shape, d, n=N, n_queries=QUERIES):
+    data = SHAPES[shape](np.random.default_rng(0), n + n_queries, d)
+    return data[:n], data[n:]
+
+
+def work(index, Q):
+    """For a query on a prepared index: the shares of the rows that it looks at, and that it measures."""
+    before = index.prepare()._state[0].work
+    index.query(Q, K)
+    return np.subtract(index._state[0].work, before) / (len(Q) * len(index))
+
+
+def is_built(index):
+    return any(part.built is not part.plain for part in index._state[1])
+
+
+@pytest.mark.parametrize("d", [3, 12, 64])
+def test_a_few_queries_build_nothing(d):
+    X, Q = sample("normal", d)
+    index = Index(X)
+    index.query(Q[:2], K)
+    assert not is_built(index)
+
+
+@pytest.mark.parametrize("d", [3, 12, 64])
+def test_single_queries_add_up_to_a_build(d):
+    X, Q = sample("normal", d, n_queries=300)
+    index = Index(X)
+    for query in Q:
+        index.query(query[None], K)
+    assert is_built(index)
+
+
+def test_nothing_is_built_after_prepare():
+    X, Q = sample("low rank", 64, n=2000, n_queries=10_000)
+    index = Index(X).prepare()
+    searcher = index._state[0]
+    index.query(Q, 1)
+    assert index._state[0] is searcher
+
+
+@pytest.mark.parametrize(("shape", "d"), [("normal", 3), ("blobs", 12), ("low rank", 64), ("ties", 40)])
+def test_the_same_calls_do_the_same_work(shape, d):
+    X, Q = sample(shape, d, n_queries=1500)
+    counts = []
+    for _ in range(2):
+        index = Index(X, n_jobs=1)
+        for batch in np.split(Q, [1, 100]):
+            index.query(batch, K)
+        counts.append(index._state[0].work)
+    assert counts[0] == counts[1] > (0, 0)
+
+
+@pytest.mark.parametrize("metric", [*NORMS, "cosine"])
+@pytest.mark.parametrize(
+    ("shape", "d", "most"),
+    [("normal", 3, 0.1), ("blobs", 32, 0.5), ("low rank", 96, 0.5), ("repeats", 32, 0.01)],
+)
+def test_structure_is_pruned(shape, d, most, metric):
+    X, Q = sample(shape, d)
+    looked, _ = work(Index(X, metric=metric, n_jobs=1), Q)
+    assert 0 < looked < most
+
+
+@pytest.mark.usefixtures("isa")
+@pytest.mark.parametrize(
+    ("shape", "metric"),
+    [
+        *(
+            (shape, metric)
+            for shape in ("normal", "outliers", "far offset", "offset", "scales", "one-hot")
+            for metric in NORMS
+        ),
+        ("heavy tails", "euclidean"),
+        ("heavy tails", "cosine"),
+    ],
+)
+def test_messy_tables_leave_few_rows_to_measure(shape, metric):
+    X, Q = sample(shape, 32)
+    _, measured = work(Index(X, metric=metric, n_jobs=1), Q)
+    assert 0 < measured < 0.2
+
+
+@pytest.mark.parametrize("p", [1.5, 3, 50])
+def test_minkowski_takes_few_exact_powers(p):
+    X, Q = sample("normal", 32)
+    _, measured = work(Index(X, metric="minkowski", p=p, n_jobs=1), Q)
+    assert 0 < measured < 0.05
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("shape", SHAPES)
+def test_answers_stay_the_same_and_planning_is_silent(shape):
+    """On just enough rows for a survey, with NumPy set to raise wherever it could warn."""
+    for d, metric in ((9, "manhattan"), (64, "euclidean"), (50, "cosine")):
+        X, Q = sample(shape, d, n=1024, n_queries=2)
+        index = check_query(X, Q, K, metric)
+        before = index.query(Q, K)
+        with np.errstate(all="raise"):
+            index.prepare()
+        np.testing.assert_equal(index.query(Q, K), before)

@@ -1,0 +1,218 @@
+"""A worst case for each shortcut that discards rows, so that a bound made too tight changes an answer.
+
+Random data leaves bounds slack, as rounding errors point every way. Here they point along the line from the
+query to the row. A radius that ends on a row tests lower bounds, and a close contest for k tests upper ones.
+"""
+
+import numpy as np
+import pytest
+
+from fastknn import Index
+from tests.core.problems import check_query, check_self
+
+pytestmark = pytest.mark.usefixtures("isa")
+
+NORMS = ["euclidean", "manhattan", "chebyshev"]
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def check_edges(X, Q, metric="euclidean", p=2, ranks=(1, 2, 3, 5, 8)):
+    """Each k, and a radius that ends on the k-th row, give a prefix of the ranking that discards nothing."""
+    index = check_query(X, Q, len(X), metric, p)
+    distances, indices = index.query(Q, len(X))
+    for k in ranks:
+        assert np.array_equal(index.query(Q, k), (distances[:, :k], indices[:, :k])), f"k={k}"
+        inside = distances <= distances[:, k - 1, None]
+        found = index.query_radius(Q, distances[:, k - 1])
+        assert np.array_equal(found[:2], (distances[inside], indices[inside])), f"radius at row {k}"
+
+
+def diagonal(positions, d):
+    """Points whose columns are all equal, and so all round the same way."""
+    return np.repeat(np.asarray(positions)[:, None], d, axis=1)
+
+
+def pinned(positions, d):
+    """The diagonal with 127 in its first column, which fixes the step of the byte codes."""
+    points = diagonal(positions, d)
+    points[:, 0] = 127
+    return points
+
+
+def around_zero(X):
+    """X after enough zero rows to put the origin of its codes at exactly 0."""
+    return np.vstack([np.zeros((3 * len(X), X.shape[1])), X])
+
+
+@pytest.mark.parametrize("path", ["flat", "projected"])
+def test_byte_dot_near(force, rng, path):
+    """With a projection, the same bound is taken from each row's record."""
+    force(path)
+    check_edges(around_zero(pinned(rng.uniform(60, 127, 64), 33)), pinned(rng.uniform(60, 127, 200), 33))
+
+
+@pytest.mark.parametrize("scale", [2.5, 8, 1e3])
+def test_byte_dot_far(force, rng, scale):
+    force("flat")
+    for _ in range(4):
+        X = around_zero(pinned(rng.uniform(115, 127, 16), 100))
+        check_edges(X, scale * pinned(rng.uniform(115, 127, 50), 100))
+
+
+def test_byte_dot_far_where_the_query_rounds_towards_the_wrong_row(force, rng):
+    """Rows on either side, exact in bytes, of a query whose own codes can't tell which is nearer."""
+    force("flat")
+    X = pinned(np.tile([127.0, -127.0], 8), 33) * rng.uniform(0.9999, 1, (16, 1))
+    check_edges(around_zero(X), 1000 * pinned(rng.uniform(-0.5, 0.5, 100), 33))
+
+
+@pytest.mark.parametrize("scale", [1e-130, 1, 1e145])
+def test_byte_dot_of_exact_codes_allows_for_float32(force, rng, scale):
+    """On the diagonal the codes lose nothing, and only the tile's own rounding is left."""
+    force("flat")
+    X, Q = (diagonal(scale * rng.uniform(1, 1.001, n), 2000) for n in (16, 6))
+    check_edges(around_zero(X), Q)
+
+
+def test_byte_dot_of_rows_a_float32_ulp_apart(force, rng):
+    force("flat")
+    for length in rng.uniform(1, 2, 8):
+        X = length * rng.uniform(1, 1 + 3e-6, (64, 1)) * rng.choice([-1, 1], (64, 1))
+        check_edges(around_zero(X), rng.uniform(0, 1e-7, (4, 1)), ranks=range(193, 257, 8))
+
+
+def test_byte_dot_with_a_query_at_the_origin(force, rng):
+    """Its step is so small that the allowance for the rows' errors does not fit the sum."""
+    force("flat")
+    X = around_zero(pinned(rng.uniform(60, 127, 64), 33))
+    check_edges(X, 1e-12 * pinned(rng.uniform(60, 127, 6), 33), ranks=range(193, 257, 3))
+
+
+@pytest.mark.parametrize("d", [32768, 140_000])
+def test_byte_dot_of_the_largest_codes_does_not_wrap(force, rng, d):
+    force("flat")
+    X = diagonal(np.append(np.zeros(8), rng.uniform(1, 2, 4) * [1, -1, 1, -1]).astype(np.float32), d)
+    index = Index(X)
+    distances, indices = index.query(X[8:10], len(X))
+    np.testing.assert_equal(index.query(X[8:10], 2), (distances[:, :2], indices[:, :2]))
+
+
+@pytest.mark.parametrize("metric", ["manhattan", "chebyshev"])
+@pytest.mark.parametrize("in_order", [False, True])
+def test_grid(force, rng, metric, in_order):
+    """In order, each cell has a grid of its own that most queries lie outside."""
+    force("flat")
+    positions = rng.uniform(0, 1, 256)
+    X = diagonal(np.sort(positions) if in_order else positions, 9)
+    check_edges(X, diagonal(rng.uniform(-0.1, 1.1, 300), 9), metric)
+
+
+@pytest.mark.parametrize(("metric", "p"), [*((metric, 2) for metric in NORMS), ("minkowski", 3)])
+class TestFloat32:
+    @pytest.fixture(autouse=True)
+    def in_floats(self, force):
+        force("floats")
+
+    def test_rows_an_ulp_apart(self, rng, metric, p):
+        for offset in rng.uniform(1e6, 2e6, 4):
+            X, Q = (offset + rng.uniform(0, 1, (n, 1)) for n in (16, 50))
+            check_edges(around_zero(X), Q, metric, p)
+
+    def test_long_sums(self, rng, metric, p):
+        """The query is the origin, so the only error is in proportion to the distance."""
+        X = around_zero(diagonal(rng.uniform(1, 1 + 1e-5, 16), 500))
+        check_edges(X, X[:1], metric, p, ranks=range(49, 65))
+
+    @pytest.mark.parametrize("outlier", [1e24, 1e25, 1e46])
+    def test_underflow_beside_an_outlier(self, rng, metric, p, outlier):
+        X = rng.normal(size=(64, 2))
+        X[-1] = outlier
+        check_edges(X, rng.normal(size=(30, 2)), metric, p)
+
+    @pytest.mark.parametrize("far", [1e12, 1e14, 1e40])
+    def test_queries_beyond_its_range(self, rng, metric, p, far):
+        X = np.vstack([rng.normal(size=(64, 2)), far * rng.normal(size=(64, 2))])
+        check_edges(X, far * rng.normal(size=(30, 2)), metric, p)
+
+
+@pytest.mark.parametrize("p", [1.001, 1.5, 3, 7, 200, 1e7])
+def test_approximate_powers(force, rng, p):
+    """Rows in every direction, whose distances differ by less than the powers' error."""
+    force("floats")
+    X = rng.uniform(-1, 1, (256, 2))
+    X /= np.abs(X).max(axis=1, keepdims=True)
+    X *= rng.uniform(1, 1 + 1e-4, (256, 1)) / np.linalg.norm(X, p, axis=1, keepdims=True)
+    for scale in rng.uniform(1, 2, 3):
+        check_edges(scale * X, 1e-5 * rng.normal(size=(8, 2)), "minkowski", p)
+
+
+def test_powers_too_small_to_tell_apart(force, rng):
+    """At a high p, every row well within the first reach has the same clamped sum."""
+    force("floats")
+    check_edges(rng.normal(size=(256, 2)), rng.normal(size=(20, 2)), "minkowski", 200)
+
+
+@pytest.mark.parametrize("d", [20, 60])
+@pytest.mark.parametrize("offset", [0, 1e7])
+def test_projection_that_keeps_the_whole_distance(force, rng, d, offset):
+    """Rows in a plane. Far from the centre, float32 moves their projections by more than their spacing."""
+    force("projected")
+    plane = rng.normal(size=(2, d))
+    X, Q = ((rng.normal(size=(n, 2)) + offset * rng.integers(-2, 3, (n, 1))) @ plane for n in (600, 20))
+    check_edges(X, Q)
+
+
+@pytest.mark.parametrize("path", ["tree", "cells"])
+@pytest.mark.parametrize(("metric", "p"), [*((metric, 2) for metric in NORMS), ("minkowski", 3)])
+def test_boxes_whose_corner_is_a_row(force, rng, path, metric, p):
+    """Queries midway between rows also tie across boxes, where the lower row number must win."""
+    force(path)
+    X = diagonal(rng.permutation(400) / 8, 3)
+    check_edges(X, X[:150] + 1 / 16, metric, p)
+
+
+@pytest.mark.parametrize("path", ["scan", "tree", "float cells"])
+@pytest.mark.parametrize("p", [1.2, 1.5, 3, 5])
+def test_minkowski_at_both_ends_of_its_norm_ratio(force, rng, path, p):
+    """Along an axis all norms agree, and along the diagonal they differ the most."""
+    force(path)
+    d = 4
+    directions = np.vstack([np.eye(d)[0], np.full(d, -(d ** (-1 / p)))])
+    for _ in range(3):
+        X = directions[rng.integers(2, size=300)] * rng.uniform(1, 1 + 1e-4, (300, 1))
+        check_edges(X, np.zeros((1, d)), "minkowski", p)
+
+
+@pytest.mark.parametrize("path", ["scan", "tree"])
+@pytest.mark.parametrize("spacing", [1e-15, 1e-11, 1e-9, 1e-3])
+def test_haversine_where_the_chord_is_coarse(force, rng, path, spacing):
+    """Between close points the chord has lost its last digits, and near the antipode the angle has."""
+    force(path)
+    X, Q = (np.array([0.7, 2.1]) + spacing * rng.normal(size=(n, 2)) for n in (100, 20))
+    check_edges(X, np.vstack([Q, Q * [-1, 1] - [0, np.pi]]), "haversine")
+
+
+@pytest.mark.parametrize("path", ["scan", "tree", "flat"])
+@pytest.mark.parametrize("scale", [1, 1e-161])
+def test_unequal_squares_with_equal_roots(force, rng, path, scale):
+    """Rows on a circle tie in distance, but not in the keys that searches compare, which may underflow."""
+    force(path)
+    angles = rng.uniform(0, 2 * np.pi, 200)
+    check_edges(1.2 * scale * np.column_stack([np.cos(angles), np.sin(angles)]), np.zeros((1, 2)))
+
+
+@pytest.mark.parametrize("path", ["scan + repeats", "tree + repeats", "flat + repeats"])
+@pytest.mark.parametrize("copies", [2, 5])
+def test_a_row_with_nearly_k_copies(force, rng, path, copies):
+    """Its copies end the search only if k of them count: not the query's own row, nor its group's."""
+    force(path)
+    X = rng.permutation(np.repeat(rng.normal(size=(16, 3)), copies, axis=0))
+    ranks = (copies - 1, copies, copies + 1)
+    check_edges(X, X[:20] + 1e-3, ranks=ranks)
+    for k in ranks:
+        for groups in (None, rng.integers(2, size=len(X))):
+            check_self(X, k, groups, "euclidean", 2, Index(X))
