@@ -68,18 +68,19 @@ def test_a_real_sigint():
 @in_new_process
 def test_building_and_adding_at_any_moment(n, d):
     X = np.random.default_rng(0).random((n, d), np.float32)
-    index, interrupted = Index(X[: n // 2]), 0
-    for delay in 0.001 * 1.7 ** np.arange(30):
-        try:
-            with ctrl_c_after(delay):
-                index.add(X[len(index) :])
-                index.prepare()
-            break
-        except KeyboardInterrupt:
-            interrupted += 1
-        assert len(index) in (n // 2, n)
-        assert index.query(X[len(index) - 1 :][:1])[1] == len(index) - 1
-    assert interrupted
+    interrupted = 0
+    while interrupted < 3:  # the timer is coarse, and a build may slip between its ticks
+        index = Index(X[: n // 2])
+        for delay in 0.001 * 1.7 ** np.arange(30):
+            try:
+                with ctrl_c_after(delay):
+                    index.add(X[len(index) :])
+                    index.prepare()
+                break
+            except KeyboardInterrupt:
+                interrupted += 1
+            assert len(index) in (n // 2, n)
+            assert index.query(X[len(index) - 1 :][:1])[1] == len(index) - 1
     assert_array_equal(index.data, X)
     check_query(X, X[:2] + 0.01, 5, index=index)
 
