@@ -40,7 +40,7 @@ def first_review(segment: Segment) -> float:
         return PYTHON_CYCLES / (1 + 50 * n * d) if d > 3 else 8 + PYTHON_CYCLES / (1 + n * d)
     if n <= (128 if d <= NARROW else 24):
         return math.inf
-    scan, build = (0.2 + 0.15 * d, 150 + 4 * d) if d <= NARROW else (8 + 0.25 * d, 100 + 2 * d)
+    scan, build = (0.2 + 0.15 * d, 150 + 4 * d) if d <= NARROW else (6 + 0.14 * d, 100 + 3 * d)
     return 4 + (build + PYTHON_CYCLES / n) / scan
 
 

@@ -47,13 +47,13 @@ cdef inline void follow_reach(Probe* probe, const Layout* layout) noexcept nogil
 # The first bracket is the row's base; blur + R E / t is the bonus that the sum starts from. Each float32
 # rounding is under 2^-24 of the base, the square, R^2 or the bonus, and each of these is given 2^-19.
 
-cdef inline void aim_squares(Probe* probe, const Cell* cell) noexcept nogil:
+cdef inline void aim_squares(Probe* probe, const Cell* cell, double radius) noexcept nogil:
     cdef double t = probe.code.step, inverse = 1 / cell.unit, wide, room
-    cdef bint far = probe.radius > cell.radius
+    cdef bint far = radius > cell.radius
     probe.square = t * t * (probe.code.true_size if far else probe.code.size)
     probe.drift = 0 if far else t * probe.code.error
     probe.blur = cell.size * probe.code.error if far else 0
-    wide = probe.radius + probe.drift
+    wide = radius + probe.drift
     probe.rounding = t * t * (
         probe.code.size + probe.code.true_size
     ) * 2.0**-19 + cell.unit * cell.unit * 1e-30
@@ -79,6 +79,9 @@ cdef inline void take_squares(
     cdef double doubt = 2 * t * s * probe.blur + (size + error * error) * 2.0**-18 + probe.rounding
     cdef double most = sqrt(max(middle + doubt, 0))
     error += probe.drift
+    if base == -FLT_MAX:  # a wild row: see choose_unit
+        offer(probe.pool, 0, DBL_MAX, row)
+        return
     offer(probe.pool, middle - doubt - 2 * most * error, (most + error) * (most + error), row)
 
 
@@ -88,7 +91,7 @@ cdef inline void take_squares(
 #   LARGEST:    max |a - b| - (E + F)  <=  distance  <=  max |a - b| + (E + F) + outside.
 # `drift` and `blur` are what to add to the tile's value for the lower and the upper bound.
 
-cdef inline void aim_grid(Probe* probe, const Layout* layout, const Cell* cell) noexcept nogil:
+cdef inline void aim_grid(Probe* probe, const Layout* layout, const Cell* cell, double radius) noexcept nogil:
     cdef double error = cell.error + probe.code.error + probe.code.outside * 1e-9
     probe.start, probe.factor = 0, 1
     probe.drift, probe.blur = -error, error + probe.code.outside
@@ -97,8 +100,8 @@ cdef inline void aim_grid(Probe* probe, const Layout* layout, const Cell* cell) 
         probe.factor = -2
         probe.drift = probe.code.total + probe.code.outside - error
         probe.blur = probe.code.total + probe.code.outside + error
-    probe.limit = max(min(probe.radius / cell.unit - probe.drift, 1e30), -1e30) + 0.001
-    if layout.space.norm == LARGEST and probe.code.outside * (1 - 1e-9) - 1e-6 > probe.radius / cell.unit:
+    probe.limit = max(min(radius / cell.unit - probe.drift, 1e30), -1e30) + 0.001
+    if layout.space.norm == LARGEST and probe.code.outside * (1 - 1e-9) - 1e-6 > radius / cell.unit:
         probe.limit = -1
 
 
@@ -109,11 +112,11 @@ cdef inline void encode_for_floats(Probe* probe, const Layout* layout, const Cel
     cdef Py_ssize_t padded = layout.space.padded
     cdef double length = norm_between(ABSOLUTES, probe.point, cell.origin, padded, 1)
     probe.origin, probe.words, probe.start = NULL, <int32_t*>probe.floats, 0
-    probe.square = length + cell.unit * 256 * padded  # no row of the cell is farther
-    probe.drift = length * 2.0**-22 + cell.unit * padded * 1e-17
+    probe.square = length + cell.widest * 256 * padded  # no row of the cell is farther
+    probe.drift = length * 2.0**-22 + cell.widest * padded * 1e-17
     probe.blur = (padded + 8) * 2.0**-23 + (1e-3 if layout.space.family == MINKOWSKI else 0)
-    if length < 1e15 * cell.unit:
-        encode_floats(probe.point, cell.origin, padded, cell.unit, probe.floats)
+    if length < 1e15 * cell.widest:
+        encode_floats(probe.point, cell.origin, padded, cell.widest, probe.floats)
     else:  # beyond float32's range: stand at the origin, and own up to the difference
         memset(probe.floats, 0, 4 * padded)
         probe.drift = 2 * length
@@ -124,8 +127,8 @@ cdef inline float screened_power(const Space* space) noexcept nogil:
     return min(space.p, 1e6)
 
 
-cdef inline void aim_floats(Probe* probe, const Layout* layout, const Cell* cell) noexcept nogil:
-    cdef double length = (min(probe.radius, probe.square) + probe.drift) / (1 - probe.blur) / cell.unit
+cdef inline void aim_floats(Probe* probe, const Layout* layout, const Cell* cell, double radius) noexcept nogil:
+    cdef double length = (min(radius, probe.square) + probe.drift) / (1 - probe.blur) / cell.widest
     if layout.space.family == MINKOWSKI:  # the tile measures in units of the reach, so no power overflows
         probe.factor, probe.limit = log2(min(length, 1e30)) + 127, 1
     else:
@@ -142,10 +145,10 @@ cdef inline void take_value(
         offer(probe.pool, (value + probe.drift) * cell.unit, (value + probe.blur) * cell.unit, row)
         return
     if space.family == MINKOWSKI:
-        length = cell.unit * pow(2, probe.factor - 127.0) * pow(value, 1.0 / screened_power(space))
+        length = cell.widest * pow(2, probe.factor - 127.0) * pow(value, 1.0 / screened_power(space))
         low = length if value > 2.0**-60 else 0  # a smaller sum may be made of clamped terms
     else:
-        low = length = cell.unit * length_of_key(space, value)
+        low = length = cell.widest * length_of_key(space, value)
     offer(
         probe.pool, key_of_length(space, max(low * (1 - probe.blur) - probe.drift, 0)),
         min(key_of_length(space, length * (1 + probe.blur) + probe.drift), DBL_MAX), row,

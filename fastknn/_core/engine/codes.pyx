@@ -13,10 +13,6 @@ cdef struct Code:
 cdef double LEAST_SPAN = 1e-140
 
 
-cdef inline vd nearest_integer(vd x) noexcept nogil:
-    return vd_sub(vd_add(x, vd_set(1.5 * 2.0**52)), vd_set(1.5 * 2.0**52))
-
-
 cdef inline double span_around(const double* point, const double* origin, Py_ssize_t padded) noexcept nogil:
     return max(norm_between(LARGEST, point, origin, padded, 1), LEAST_SPAN)
 

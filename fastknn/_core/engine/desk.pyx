@@ -7,6 +7,7 @@ cdef struct Request:
     Layout queries
     bint own_rows  # the queries are the index's rows from queries.first on
     const int64_t* groups
+    const int32_t* other_group
     Py_ssize_t k
     const double* radii  # NULL: top-k
     double* distances
@@ -34,15 +35,15 @@ cdef enum Way:
     SCAN, WALK, SCREEN
 
 
-cdef inline bint worth_bounds(Py_ssize_t n, Py_ssize_t k) noexcept nogil:
-    """Bounds can't save much where a sixth of the rows must be measured anyway. k is 0 for a radius."""
-    return 6 * k <= n
+cdef inline bint worth_bounds(Py_ssize_t n, Py_ssize_t d, Py_ssize_t k) noexcept nogil:
+    """Whether bounding and fetching k rows costs less than a scan of all n. k is 0 for a radius."""
+    return k * (1000 + 3 * d) <= n * (80 + d)
 
 
 cdef inline Way way_of(const Layout* layout, Py_ssize_t k) noexcept nogil:
     if not layout.n_cells:
         return WALK if layout.tree.n_nodes else SCAN
-    return SCREEN if layout.floats_only or worth_bounds(layout.rows.n, k) else SCAN
+    return SCREEN if layout.floats_only or worth_bounds(layout.rows.n, layout.space.d, k) else SCAN
 
 
 cdef inline Py_ssize_t wanted(const Request* request) noexcept nogil:
@@ -70,7 +71,7 @@ cdef Py_ssize_t furnish(const Request* request, Desk* desk, char* base) noexcept
     desk.bench = Bench(
         request.layouts, False, <double*>carve(&cursor, 8 * TOGETHER * space.padded),
         <double*>carve(&cursor, 8 * sort_spare(room)), request.groups, request.k, limit, 0, 0,
-        request.queries.rows.tiny,
+        &request.queries.rows, request.other_group,
     )
     desk.pools, desk.active = <Pool*>carve(&cursor, batch * sizeof(Pool)), <Pool**>carve(
         &cursor, batch * sizeof(Pool*)
@@ -187,7 +188,9 @@ cdef void search_batch(
 cdef void deliver(const Request* request, Pool* pool, Py_ssize_t query) noexcept nogil:
     cdef double* distances
     cdef int64_t* indices
-    cdef Py_ssize_t i
+    cdef double* found
+    cdef double* nearest
+    cdef Py_ssize_t i, kept
     for i in range(request.n_layouts):
         if request.layouts[i].next_copy != NULL:
             keep_copies(pool, request.layouts, request.n_layouts)
@@ -206,8 +209,9 @@ cdef void deliver(const Request* request, Pool* pool, Py_ssize_t query) noexcept
             pool.bench.faults |= OUT_OF_MEMORY
             return
         indices, request.indices[query] = <int64_t*>(distances + pool.kept), pool.kept
-    for i in range(pool.kept):
-        distances[i], indices[i] = pool.distances[i], <int64_t>pool.found[i]
+    found, nearest, kept = pool.found, pool.distances, pool.kept
+    for i in range(kept):
+        distances[i], indices[i] = nearest[i], <int64_t>found[i]
 
 
 cdef void answer_queries(void* context, Py_ssize_t item, int thread) noexcept nogil:
@@ -222,9 +226,9 @@ cdef void answer_queries(void* context, Py_ssize_t item, int thread) noexcept no
         if request.batch == 1 and request.order != NULL and start + 4 < stop:
             ahead = query_at(request, start + 4)
             prefetch_row(&request.queries.rows, ahead)
-            if request.radii == NULL and request.k <= 32:
-                prefetch_bytes(request.distances + ahead * request.k, 8 * request.k)
-                prefetch_bytes(request.indices + ahead * request.k, 8 * request.k)
+            if request.radii == NULL:
+                prefetch_bytes(request.distances + ahead * request.k, 8 * min(request.k, 128))
+                prefetch_bytes(request.indices + ahead * request.k, 8 * min(request.k, 128))
         load_batch(request, desk, start, n)
         search_batch(request, desk, 0, 1)
         for i in range(n):

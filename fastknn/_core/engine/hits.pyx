@@ -46,14 +46,22 @@ cdef void serve(Screen* screen, Py_ssize_t may_wait) noexcept nogil:
 
 
 cdef inline void aim(Probe* probe, const Layout* layout, const Cell* cell, bint floats) noexcept nogil:
-    if probe.reach != probe.pool.reach:
+    cdef const Pool* pool = probe.pool
+    cdef double radius
+    if probe.reach != pool.reach:
         follow_reach(probe, layout)
+    radius = probe.radius
+    # Between rows of whole numbers, keys are whole too: to be nearer is to have a key lower by 1.
+    if ties_lose(pool, layout.first + cell.lowest_row) and layout.rows.whole and pool.bench.queries.whole:
+        if layout.space.family <= CHEBYSHEV and not layout.projection.m:
+            radius = key_of_length(&layout.space, pool.worst) * layout.space.stretch - 0.99
+            radius = min(probe.radius, length_of_key(&layout.space, max(radius, 0)))
     if floats:
-        aim_floats(probe, layout, cell)
+        aim_floats(probe, layout, cell, radius)
     elif layout.space.norm == SQUARES:
-        aim_squares(probe, cell)
+        aim_squares(probe, cell, radius)
     else:
-        aim_grid(probe, layout, cell)
+        aim_grid(probe, layout, cell, radius)
 
 
 cdef inline double lane_value(Operation op, int32_t total, const float* step, float factor) noexcept nogil:
@@ -153,22 +161,24 @@ cdef void take_tile(
 
 
 cdef inline float opening_limit(
-    Operation op, const Probe* probe, const float* steps, Py_ssize_t stride, Py_ssize_t panels, Py_ssize_t k
+    Operation op, const Probe* probe, const Cell* cell, const float* steps, Py_ssize_t stride,
+    Py_ssize_t panels, Py_ssize_t k,
 ) noexcept nogil:
     """A little above the k-th least held value: the k-th least of the least values of 2k or more groups."""
     cdef Py_ssize_t count = min(panels, ceil_div(2 * k, PANEL)) * PANEL, panel, i = 0
     cdef float[FIRST_ROWS] least
     cdef double[FIRST_ROWS + 8] keys
-    cdef double lowest
-    cdef vd bottom = vd_set(FLT_MAX)
+    # The value at distance 0, so that the keys are not negative. Wild rows' values are raised to it.
+    cdef float lowest = -min(probe.square / cell.unit / cell.unit if op == BYTE_DOT else probe.blur, 1e30)
     cdef vi sums
-    cdef vf value
+    cdef vf value, floor_value = vf_set(lowest)
     cdef int v
     for panel in range(panels):
         for v in range(TILE_VECTORS):
             sums = vi_load(probe.held + panel * PANEL + v * LANES)
+            value = tile_value(op, sums, steps + panel * stride + v * LANES, probe.factor)
             value = vf_min(
-                tile_value(op, sums, steps + panel * stride + v * LANES, probe.factor),
+                vf_max(value, floor_value),
                 vf_set(FLT_MAX) if panel * PANEL < count else as_floats(vi_load(&least[i + v * LANES])),
             )
             vi_store(&least[i + v * LANES], as_bits(value))
@@ -180,9 +190,6 @@ cdef inline float opening_limit(
                 as_floats(vi_load(&least[i * LANES])), as_floats(vi_load(&least[count + i * LANES]))
             )
             vi_store(&least[i * LANES], as_bits(value))
-    for i in range(0, count, 8):
-        bottom = vd_min(bottom, vd_load_floats_n(&least[i], count - i))
-    lowest = vd_least(bottom)
     for i in range(0, count, 8):
         vd_store(&keys[i], vd_sub(vd_load_floats_n(&least[i], count - i), vd_set(lowest)))
     return lowest + kth_smallest(keys, count, k, keys)
@@ -234,7 +241,7 @@ cdef inline void open_with_best(
     cdef uint64_t[FIRST_PANELS] taken
     memset(taken, 0, sizeof(taken) if n > 16 * PANEL else 8 * 16)
     probe.limit = opening_limit(
-        op, probe, <const float*>cell.panels + code_words(layout) * PANEL, panel_words(layout),
+        op, probe, cell, <const float*>cell.panels + code_words(layout) * PANEL, panel_words(layout),
         ceil_div(n, PANEL), pool.bench.k + (pool.own_row >= 0),
     )
     pool.trigger = pool.bench.limit

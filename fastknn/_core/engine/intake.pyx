@@ -3,6 +3,7 @@
 cdef enum:
     OUT_OF_RANGE = 1  # NaN too
     TINY = 2  # not 0, but below 1e-100. Between rows without such values, no square underflows
+    FRACTIONAL = 4  # may not be a whole number
 
 
 cdef int inspect(Kind kind, const char* first, Py_ssize_t step, Py_ssize_t n, double limit) noexcept nogil:
@@ -10,7 +11,9 @@ cdef int inspect(Kind kind, const char* first, Py_ssize_t step, Py_ssize_t n, do
     cdef double[256] buffer
     cdef const double* values = &buffer[0]
     cdef Py_ssize_t i, start, count
-    cdef vd x, allowed = vd_set(0), tiny = vd_set(0), above = vd_set(limit * (1 + 2.0**-52))
+    cdef unsigned fractional = 0
+    cdef vd x, allowed = vd_set(0), tiny = vd_set(0), fraction = vd_set(0)
+    cdef vd above = vd_set(limit * (1 + 2.0**-52))
     for start in range(0, n, 256):
         count = min(256, n - start)
         if kind == FLOAT64 and step == 8:
@@ -20,9 +23,15 @@ cdef int inspect(Kind kind, const char* first, Py_ssize_t step, Py_ssize_t n, do
         for i in range(0, count, 8):
             x = vd_abs(vd_load(values + i) if i + 8 <= count else vd_load_n(values + i, count - i, 0))
             allowed = vd_add_if_lt(allowed, vd_set(1), x, above)
+            if not fractional:
+                fraction = vd_max(fraction, vd_abs(vd_sub(x, nearest_integer(x))))
             if kind == FLOAT64:
                 tiny = vd_add_if_lt(tiny, x, x, vd_set(1e-100))
-    return OUT_OF_RANGE * (vd_sum(allowed) != round_up(n, 8)) | TINY * (vd_sum(tiny) > 0)
+        fractional = vd_lt(vd_set(0), fraction)
+    return (
+        OUT_OF_RANGE * (vd_sum(allowed) != round_up(n, 8)) | TINY * (vd_sum(tiny) > 0)
+        | FRACTIONAL * (fractional != 0)
+    )
 
 
 cdef int inspect_rows(const Rows* rows, Py_ssize_t start, Py_ssize_t n, const double* limits) noexcept nogil:
@@ -88,18 +97,19 @@ cdef struct Intake:
     double* lengths
     Py_ssize_t block
     Scratch scratch
-    bint[4] found  # by what `inspect` returned; threads only ever set these
+    bint[FRACTIONAL + 1] found  # by flag; threads only ever set these
 
 
 cdef void take_block(void* context, Py_ssize_t item, int thread) noexcept nogil:
     cdef Intake* job = <Intake*>context
     cdef Py_ssize_t start = item * job.block, n = min(job.block, job.source.n - start)
-    cdef int found
+    cdef int found, flag
     if job.kept.data != job.source.data:
         copy_rows(&job.source, start, n, <char*>job.kept.data + start * job.kept.row_step)
     found = inspect_rows(&job.kept, start, n, job.limits)
-    if found:
-        job.found[found] = True
+    for flag in range(FRACTIONAL + 1):
+        if found & flag and not job.found[flag]:
+            job.found[flag] = True
     if job.lengths != NULL:
         measure_lengths(&job.kept, start, n, <double*>scratch_of(&job.scratch, thread), job.lengths + start)
 
@@ -122,8 +132,8 @@ cdef int take_in(
         take_block(&job, 0, 0)
     else:
         run(take_block, &job, ceil_div(source.n, job.block), threads)
-    kept.tiny = job.found[TINY]
-    if job.found[OUT_OF_RANGE] or job.found[OUT_OF_RANGE | TINY]:
+    kept.tiny, kept.whole = job.found[TINY], not job.found[FRACTIONAL]
+    if job.found[OUT_OF_RANGE]:
         for row in range(source.n):
             if inspect_rows(kept, row, 1, space.limits) & OUT_OF_RANGE:
                 raise ValueError(f"{name} has {complaint(array[row].astype(np.float64), row, space)}")

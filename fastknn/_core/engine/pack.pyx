@@ -122,6 +122,25 @@ cdef double place_grid(Packer* packer, const Layout* layout, const Cell* cell, d
     return 1 / floor(255 / span) if span <= 255 and span == floor(span) else span / 255 * (1 + 1e-15)
 
 
+cdef void choose_unit(Cell* cell, const Code* codes) noexcept nogil:
+    """Float32 can't hold bases for rows a billion times wider than most, such as those with a fill value.
+
+    If such wild rows are few, they are left out of the unit, and every query measures them.
+    """
+    cdef double limit = 1e9 * median_of_three(codes[0].step, codes[cell.n // 2].step, codes[cell.n - 1].step)
+    cdef double steps = 0
+    cdef Py_ssize_t i, wild = 0
+    for i in range(cell.n):
+        wild += codes[i].step > limit
+    if 4 * wild > cell.n:
+        limit, wild = INFINITY, 0
+    cell.unit = 0
+    for i in range(cell.n):
+        if codes[i].step <= limit:
+            cell.unit, steps = max(cell.unit, codes[i].step), steps + codes[i].step
+    cell.radius = cell.size * steps / (cell.n - wild)
+
+
 cdef void finish_panels(const Layout* layout, Cell* cell, const Code* codes) noexcept nogil:
     """Write each row's step and base (bounds.pyx says what they mean), and shut out the padding."""
     cdef Py_ssize_t i, w, words = code_words(layout)
@@ -133,6 +152,8 @@ cdef void finish_panels(const Layout* layout, Cell* cell, const Code* codes) noe
             step, base = 0, INFINITY
             for w in range(words):
                 slot[w * PANEL] = 0
+        elif codes[i].step > cell.unit:
+            step, base = 0, -FLT_MAX
         elif layout.space.norm == SQUARES:
             step = codes[i].step * inverse
             base = step * step * (codes[i].size * (1 - 2.0**-19) - cell.error * cell.error)
@@ -147,7 +168,7 @@ cdef void pack_cell(void* context, Py_ssize_t item, int thread) noexcept nogil:
     cdef Cell* cell = layout.cells + item
     cdef Py_ssize_t i, padded = round_up(layout.cell_d, 8), boxed = round_up(layout.tree.d, 8)
     cdef bint on_grid = layout.space.norm != SQUARES and not layout.floats_only
-    cdef double unit = 0, error = 0, size = 0, steps = 0
+    cdef double unit = 0, error = 0, size = 0
     cdef const double* point
     cdef Packer packer
     cdef Code code
@@ -179,8 +200,10 @@ cdef void pack_cell(void* context, Py_ssize_t item, int thread) noexcept nogil:
         if on_grid:
             packer.codes[i].total = code.total
         unit, error, size = max(unit, code.step), max(error, code.error), max(size, code.size)
-        steps += code.step
-    cell.unit, cell.error, cell.size = unit, error, sqrt(size)
-    cell.radius = cell.size * steps / cell.n
+    cell.widest, cell.error, cell.size = unit, error, sqrt(size)
+    cell.lowest_row = layout.slots[cell.first]
+    for i in range(cell.n):
+        cell.lowest_row = min(cell.lowest_row, layout.slots[cell.first + i])
     if not layout.floats_only:
+        choose_unit(cell, packer.codes)
         finish_panels(layout, cell, packer.codes)

@@ -21,7 +21,8 @@ cdef struct Bench:
     Py_ssize_t k, limit  # limit: the most offers that may wait
     Py_ssize_t measured  # exact distances taken
     int faults
-    bint tiny_queries
+    const Rows* queries
+    const int32_t* other_group  # for each row, its next copy in another group; NULL if none has copies
 
 
 cdef struct Pool:
@@ -63,9 +64,16 @@ cdef inline bint excluded(const Pool* pool, Py_ssize_t row) noexcept nogil:
 
 cdef inline Py_ssize_t first_admitted(const Pool* pool, const Layout* layout, Py_ssize_t row) noexcept nogil:
     """`row` or its first later copy that isn't excluded, or -1."""
-    while row >= 0 and excluded(pool, layout.first + row):
-        row = -1 if layout.next_copy == NULL else layout.next_copy[row]
-    return row
+    if row < 0 or not excluded(pool, layout.first + row):
+        return row
+    if layout.next_copy == NULL:
+        return -1
+    return layout.next_copy[row] if pool.bench.groups == NULL else pool.bench.other_group[layout.first + row]
+
+
+cdef inline bint ties_lose(const Pool* pool, Py_ssize_t row) noexcept nogil:
+    """Whether k rows are kept, and `row` of the index, or any later one, must be nearer to displace one."""
+    return pool.kept == pool.bench.k and pool.found[pool.kept - 1] < row
 
 
 cdef inline bint was_offered(const Pool* pool, Py_ssize_t start, double row) noexcept nogil:
@@ -208,7 +216,7 @@ cdef void keep_exact_keys(Pool* pool, const double* keys, const double* rows, Py
         if layout.space.family == COSINE:
             x = vd_mul(x, vd_set(0.5))
         elif layout.space.family == EUCLIDEAN:
-            tiny = mask & vd_lt(x, vd_set(TINY_SQUARES)) if layout.rows.tiny | pool.bench.tiny_queries else 0
+            tiny = mask & vd_lt(x, vd_set(TINY_SQUARES)) if layout.rows.tiny | pool.bench.queries.tiny else 0
             x = vd_sqrt(x)
             while tiny:
                 vd_store(lanes, x)
@@ -243,7 +251,7 @@ cdef void measure(Pool* pool, double* rows, Py_ssize_t n) noexcept nogil:
             for j in range(i, min(i + TOGETHER, n)):
                 keep(pool, measure_row(pool, <Py_ssize_t>rows[j]), layout.first + <Py_ssize_t>rows[j])
         else:
-            find_rows(layout, rows + i, bench.values, sources, &kind)
+            find_rows(layout, rows + i, False, bench.values, sources, &kind)
             norms_together(kind, layout.space.norm, sources, pool.values, layout.space.d, keys + i)
     keep_exact_keys(pool, keys, rows, 0 if layout.space.family >= MINKOWSKI else n)
 

@@ -172,17 +172,22 @@ def projected(Segment segment, basis, n_jobs):
 
 
 cdef void find_centre(const double* points, Py_ssize_t n, Py_ssize_t padded, double* centre) noexcept nogil:
-    """The mean of medians of three of n points: nearly as steady as the mean, but deaf to outliers."""
+    """The mean of medians of three of n points: nearly as steady as the mean, but deaf to outliers.
+
+    Summing differences from the first median makes it exact in a constant column, however large.
+    """
     cdef Py_ssize_t i, j, triples = ceil_div(n, 3)
-    cdef vd a, b, c, total
+    cdef vd a, b, c, total, first = vd_set(0)
     for j in range(0, padded, 8):
         total = vd_set(0)
         for i in range(triples):
             a = vd_load(points + i * padded + j)
             b = vd_load(points + min(i + triples, n - 1) * padded + j)
             c = vd_load(points + min(i + 2 * triples, n - 1) * padded + j)
-            total = vd_add(total, vd_max(vd_min(a, b), vd_min(vd_max(a, b), c)))
-        vd_store(centre + j, vd_mul(total, vd_set(1.0 / triples)))
+            a = vd_max(vd_min(a, b), vd_min(vd_max(a, b), c))
+            first = first if i else a
+            total = vd_add(total, vd_sub(a, first))
+        vd_store(centre + j, vd_add(first, vd_mul(total, vd_set(1.0 / triples))))
 
 
 cdef cnp.ndarray centre_of(Segment segment):

@@ -9,7 +9,7 @@ cdef struct Rows:
     Py_ssize_t n, d
     Py_ssize_t row_step, column_step, item_size  # in bytes
     Kind kind
-    bint tiny  # see TINY; set by take_in
+    bint tiny, whole  # see TINY and FRACTIONAL; set by take_in
 
 
 ctypedef fused number:
@@ -54,8 +54,19 @@ cdef Rows rows_of(cnp.ndarray array) except *:
 
 
 cdef inline void convert(const number* first, Py_ssize_t step, Py_ssize_t n, double* out) noexcept nogil:
-    cdef Py_ssize_t i
-    if step == sizeof(number):
+    cdef Py_ssize_t i = 0
+    cdef float[8] lanes
+    cdef int j
+    if step == sizeof(number) and sizeof(number) <= 2 and n >= 8:
+        # A compiler's own vector loop would leave up to 63 such values to scalar code.
+        while True:
+            for j in range(8):
+                lanes[j] = <int32_t>first[i + j]
+            vd_store(out + i, vd_load_floats(lanes))
+            if i + 8 == n:
+                break
+            i = min(i + 8, n - 8)
+    elif step == sizeof(number):
         for i in range(n):
             out[i] = <double>first[i]
     else:
@@ -90,8 +101,8 @@ cdef void widen(Kind kind, const char* first, Py_ssize_t step, Py_ssize_t n, dou
     elif kind == UINT8 or kind == BOOL:
         convert(<const uint8_t*>first, step, n, out)
         if kind == BOOL:  # any byte but 0 is True
-            for i in range(n):
-                out[i] = min(out[i], 1.0)
+            for i in range(0, n, 8):
+                vd_store_n(out + i, vd_min(vd_load_n(out + i, n - i, 0), vd_set(1)), n - i)
     elif kind == INT16:
         convert(<const int16_t*>first, step, n, out)
     elif kind == UINT16:
@@ -104,6 +115,11 @@ cdef void widen(Kind kind, const char* first, Py_ssize_t step, Py_ssize_t n, dou
         convert(<const int64_t*>first, step, n, out)
     else:
         convert(<const uint64_t*>first, step, n, out)
+
+
+cdef inline vd nearest_integer(vd x) noexcept nogil:
+    """Below 2^51. Beyond, some whole number."""
+    return vd_sub(vd_add(x, vd_set(1.5 * 2.0**52)), vd_set(1.5 * 2.0**52))
 
 
 cdef inline vd load_lanes(Kind kind, const void* row, Py_ssize_t j, Py_ssize_t n) noexcept nogil:

@@ -124,11 +124,6 @@ cdef inline Py_ssize_t scan_room(const Space* space) noexcept nogil:
     return (space.d + 1) * SCAN_ROWS if space.d <= NARROW else 8 * space.padded
 
 
-cdef inline bint finished(const Pool* pool, Py_ssize_t row) noexcept nogil:
-    """k rows at distance 0 leave no place for `row` of the index, or any later one."""
-    return pool.worst == 0 and pool.kept == pool.bench.k and pool.found[pool.kept - 1] < row
-
-
 cdef void scan_narrow(
     Pool** pools, Py_ssize_t n_pools, const Layout* layout, Py_ssize_t first, Py_ssize_t n, double* room
 ) noexcept nogil:
@@ -138,8 +133,6 @@ cdef void scan_narrow(
     for j in range(space.d if n < SCAN_ROWS else 0):  # whatever fills the last block must not be NaN
         memset(room + j * SCAN_ROWS + n, 0, 8 * (-n & (BLOCK - 1)))
     for q in range(n_pools):
-        if finished(pools[q], layout.first + member(layout, first)):
-            continue
         if space.norm == SQUARES:
             scan_columns(SQUARES, False, pools[q], space, room, SCAN_ROWS, n)
         elif space.norm == ABSOLUTES:
@@ -160,7 +153,7 @@ cdef void scan_wide(
     for i in range(8):
         rows[i] = member(layout, first + min(i, n - 1))
     for i in range(0, 8, 4):
-        find_rows(layout, &rows[i], room + i * space.padded, &sources[i], &kind)
+        find_rows(layout, &rows[i], n_pools > 2, room + i * space.padded, &sources[i], &kind)
     for q in range(n_pools):
         for i in range(0, 8, 4):
             norms_together(kind, space.norm, &sources[i], pools[q].point, space.d, &norms[i])
@@ -173,8 +166,15 @@ cdef void search_rows(
     Pool** pools, Py_ssize_t n_pools, const Layout* layout, Py_ssize_t start, Py_ssize_t stop, double* room
 ) noexcept nogil:
     """Offer the members from start to stop to every pool, reading each once."""
-    cdef Py_ssize_t step = SCAN_ROWS if layout.space.d <= NARROW else 8, work = 0
+    cdef Py_ssize_t step = SCAN_ROWS if layout.space.d <= NARROW else 8, work = 0, q
     while start < stop:
+        # k rows at distance 0 leave no place for a later row: such a query is done, and moves to the end.
+        for q in range(n_pools - 1, -1, -1):
+            if pools[q].worst == 0 and ties_lose(pools[q], layout.first + member(layout, start)):
+                n_pools -= 1
+                pools[q], pools[n_pools] = pools[n_pools], pools[q]
+        if n_pools == 0:
+            return
         if layout.space.d <= NARROW:
             scan_narrow(pools, n_pools, layout, start, min(step, stop - start), room)
         else:

@@ -92,7 +92,7 @@ cdef void visit_with_floats(Screen* screen, const Cell* cell, Probe** probes, Py
         for i in range(PANEL):
             if row + i < cell.n:
                 read_slot(layout, cell, row + i, screen.point)
-            encode_floats(screen.point, cell.origin, padded, cell.unit, screen.floats + i % STRIP * padded)
+            encode_floats(screen.point, cell.origin, padded, cell.widest, screen.floats + i % STRIP * padded)
             if i % STRIP == STRIP - 1:
                 put_in_panel(screen.floats, 4 * padded, layout.cell_d, screen.panel + i - i % STRIP)
         i = 0

@@ -65,7 +65,10 @@ cdef class Searcher:
 
     cpdef double weight(self, Py_ssize_t n, Py_ssize_t k) noexcept:
         """What a call with n queries adds to `asked`. Reading the rows at all costs about 4 queries."""
-        return n + 4 if worth_bounds(self.n_rows, k) or self.layouts.space.family == MINKOWSKI else 0
+        cdef const Space* space = &self.layouts.space
+        if worth_bounds(self.n_rows, space.d, k) or space.family == MINKOWSKI:
+            return n + 4
+        return n + 4 if space.d <= NARROW and 3 * k <= self.n_rows else 0  # a tree or links may still pay
 
     cdef int answer(self, Request* request, object n_jobs, object progress) except -1:
         """Answer request.queries.rows, a run of queries at a time."""
@@ -186,11 +189,13 @@ cdef class Searcher:
     def query_self(self, Py_ssize_t k, const int64_t[::1] groups, n_jobs, progress):
         cdef Request request
         cdef Py_ssize_t i
+        cdef list owner = []
         memset(&request, 0, sizeof(Request))
         found = empty_answer(&request, self.n_rows, k)
         request.own_rows = True
         if groups is not None:
             request.groups = &groups[0]
+            request.other_group = copies_in_other_groups(owner, self.layouts, self.n_layouts, request.groups)
         for i in range(self.n_layouts):
             request.queries.space, request.queries.rows = self.layouts.space, self.layouts[i].rows
             request.queries.first, request.order = self.layouts[i].first, NULL

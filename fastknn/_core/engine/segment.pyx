@@ -24,7 +24,9 @@ cdef struct Cell:
     const double* origin
     int32_t* panels  # each: the codes word by word, then PANEL float32 steps, then PANEL float32 bases
     Py_ssize_t first, n  # its slots
-    double unit  # the largest step; a panel's steps and bases are in this unit
+    Py_ssize_t lowest_row
+    double unit  # the largest step, wild rows aside; a panel's steps and bases are in this unit
+    double widest  # the largest step of all
     double error, size  # the largest Code.error, and the longest vector of codes
     double radius  # size times the mean step
 
@@ -78,12 +80,16 @@ cdef inline void read_point(const Layout* layout, Py_ssize_t row, double* out) n
 
 
 cdef void find_rows(
-    const Layout* layout, const double* numbers, double* room, const void** rows, Kind* kind
+    const Layout* layout, const double* numbers, bint reused, double* room, const void** rows, Kind* kind
 ) noexcept nogil:
-    """Point at the values of TOGETHER rows: in place where the metrics can read them so, else in `room`."""
+    """Point at the values of TOGETHER rows: in place where the metrics can read them so, else in `room`.
+
+    Rows that will be `reused` always go there, converted once and aligned.
+    """
     cdef const Rows* source = &layout.rows
     cdef int i
-    if source.kind <= FLOAT32 and source.column_step == source.item_size and layout.space.family != COSINE:
+    cdef bint plain = source.kind <= FLOAT32 and source.column_step == source.item_size
+    if plain and not reused and layout.space.family != COSINE:
         kind[0] = source.kind
         for i in range(TOGETHER):
             rows[i] = source.data + <Py_ssize_t>numbers[i] * source.row_step
