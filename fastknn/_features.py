@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastknn._core.project import DTYPES, project
+from fastknn import _runtime
+from fastknn._core.centre import DTYPES, centre
 from fastknn._validation import as_count, as_n_jobs, as_rows, as_training_rows, check_values
 
 Array = NDArray[Any]
 Floats = NDArray[np.float64]
 
-# Rows are widened to float64 a block at a time: 16 MB keeps BLAS efficient and Ctrl-C prompt.
-_BLOCK_VALUES = 2**21
+# Rows are widened to float64 a block at a time: 4 MB stay in the cache.
+_BLOCK_VALUES = 2**19
 _PROMPT_VALUES = 2**18  # LAPACK decomposes a matrix of this size in some 30 ms
 _ROUNDING = 2.0**-50  # a column that varies by less than this share of its values is constant
 
@@ -49,11 +50,14 @@ class Features:
         return self._apply(rows)
 
     def _apply(self, rows: Array) -> Floats:
-        result = np.empty((len(rows), self._outputs))
+        result = (np.empty if self.components is None else np.zeros)((len(rows), self._outputs))
         dtype = rows.dtype if rows.dtype in DTYPES else np.float64
         for block in _blocks(rows):
             plain = np.ascontiguousarray(rows[block], dtype)
-            project(plain, self.mean, self.scale, self.components, result[block], self.n_jobs)
+            centred = result[block] if self.components is None else np.empty(plain.shape)
+            centre(plain, self.mean, self.scale, centred, self.n_jobs)
+            if self.components is not None:
+                _runtime.engine.add_product(centred, self.components, result[block], False, self.n_jobs)
         return result
 
 
@@ -83,8 +87,8 @@ def _principal_axes(rows: Array, mean: Floats, scale: Floats, n_jobs: int | None
         return lengths**2, axes
     scatter = np.zeros((len(mean), len(mean)))
     for block in _images(rows, mean, scale, n_jobs):
-        scatter += block.T @ block
-    variances, axes = _decomposed(np.linalg.eigh, scatter)
+        _runtime.engine.add_product(block.T, block, scatter, True, n_jobs)
+    variances, axes = _decomposed(np.linalg.eigh, scatter)  # reads the lower triangle
     return np.maximum(variances[::-1], 0), axes[:, ::-1]
 
 

@@ -21,10 +21,10 @@ def table(rows, columns):
 
 @given(
     seed=st.integers(0, 2**32),
-    shape=st.tuples(st.integers(0, 11), st.integers(1, 20), st.integers(1, 19) | st.just(300)),
+    shape=st.tuples(st.integers(0, 11), st.integers(1, 20) | st.just(150), st.integers(1, 19) | st.just(300)),
     dtype=st.sampled_from(["?", "u1", "i2", "f2", "f4", "f8"]),
 )
-def test_the_projection_is_the_plain_ordered_sum(seed, shape, dtype):
+def test_the_projection_is_the_plain_ordered_sum(isa, seed, shape, dtype):
     rng, (rows, columns, outputs) = np.random.default_rng(seed), shape
     X = (rng.random((rows, columns)) * 100).astype(dtype)
     mean, scale, components = rng.random(columns), 1 + rng.random(columns), rng.random((columns, outputs))
@@ -40,6 +40,15 @@ def test_a_projection_does_not_depend_on_its_batch(monkeypatch):
     X = table(2_000, 60)
     features = fit_features(X, True, 21, None)
     assert_array_equal(features.transform(X), np.vstack([features.transform(row[None]) for row in X]))
+
+
+@pytest.mark.parametrize("columns", [1, 7, 33, 251])
+def test_the_scatter_matrix_is_the_plain_ordered_sum(isa, columns, monkeypatch):
+    monkeypatch.setattr(threads, "forced_limit", 3)
+    X, found = table(140, columns), np.ones((columns, columns))
+    isa.add_product(X.T, X, found, True, None)
+    expected = sum((np.outer(row, row) for row in X), start=np.ones_like(found))
+    assert_array_equal(np.tril(found), np.tril(expected))
 
 
 @pytest.mark.parametrize("shape", [(200, 12), (10, 40)])

@@ -5,11 +5,10 @@ from numpy.typing import NDArray
 
 DTYPES: tuple[np.dtype[Any], ...]
 
-def project(
+def centre(
     rows: NDArray[Any],
     mean: NDArray[np.float64],
     scale: NDArray[np.float64] | None,
-    components: NDArray[np.float64] | None,
     result: NDArray[np.float64],
     n_jobs: int | None,
 ) -> None: ...
