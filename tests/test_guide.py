@@ -9,7 +9,7 @@ import matplotlib.pyplot as plt
 import pytest
 
 DOCS = Path(__file__).parents[1] / "docs"
-PAGES = ["guide.md", "bayes-error.md", "datasets-and-plots.md"]
+PAGES = ["guide.md", "bayes-error.md", "datasets-and-plots.md", "search.md"]
 
 
 def blocks(text, language):
@@ -36,6 +36,11 @@ def test_the_page_shows_what_its_code_gives(page):
     output, figures = run(text)
     assert without_times(output) == without_times(blocks(text, "text"))
     assert all((DOCS / path).is_file() for path in figures)
+
+
+def test_the_readme_example_runs(capsys):
+    exec(blocks((DOCS.parent / "README.md").read_text(encoding="utf-8"), "python"), {})
+    assert 0.7 < float(capsys.readouterr().out) < 0.95  # the Bayes classifier scores 0.84
 
 
 if __name__ == "__main__":

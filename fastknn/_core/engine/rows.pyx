@@ -53,25 +53,30 @@ cdef Rows rows_of(cnp.ndarray array) except *:
     return rows
 
 
-cdef inline void convert(const number* first, Py_ssize_t step, Py_ssize_t n, double* out) noexcept nogil:
+cdef inline void convert(
+    const number* first, Py_ssize_t step, Py_ssize_t n, double* out, bint truth
+) noexcept nogil:
+    """With `truth`, any value but 0 becomes 1."""
     cdef Py_ssize_t i = 0
     cdef float[8] lanes
+    cdef number x
     cdef int j
     if step == sizeof(number) and sizeof(number) <= 2 and n >= 8:
         # A compiler's own vector loop would leave up to 63 such values to scalar code.
         while True:
             for j in range(8):
-                lanes[j] = <int32_t>first[i + j]
+                lanes[j] = min(<int32_t>first[i + j], 1) if truth else <int32_t>first[i + j]
             vd_store(out + i, vd_load_floats(lanes))
             if i + 8 == n:
                 break
             i = min(i + 8, n - 8)
-    elif step == sizeof(number):
+    elif step == sizeof(number) and not truth:
         for i in range(n):
             out[i] = <double>first[i]
     else:
         for i in range(n):
-            out[i] = <double>(<const number*>(<const char*>first + i * step))[0]
+            x = (<const number*>(<const char*>first + i * step))[0]
+            out[i] = <double>(x != 0) if truth else <double>x
 
 
 cdef inline double from_half(uint16_t bits) noexcept nogil:
@@ -87,9 +92,9 @@ cdef void widen(Kind kind, const char* first, Py_ssize_t step, Py_ssize_t n, dou
     """Read n values, `step` bytes apart, as float64."""
     cdef Py_ssize_t i
     if kind == FLOAT64:
-        convert(<const double*>first, step, n, out)
+        convert(<const double*>first, step, n, out, False)
     elif kind == FLOAT32:
-        convert(<const float*>first, step, n, out)
+        convert(<const float*>first, step, n, out, False)
     elif kind == FLOAT16 and step == 2:
         for i in range(n):
             out[i] = from_half((<const uint16_t*>first)[i])
@@ -97,24 +102,23 @@ cdef void widen(Kind kind, const char* first, Py_ssize_t step, Py_ssize_t n, dou
         for i in range(n):
             out[i] = from_half((<const uint16_t*>(first + i * step))[0])
     elif kind == INT8:
-        convert(<const int8_t*>first, step, n, out)
-    elif kind == UINT8 or kind == BOOL:
-        convert(<const uint8_t*>first, step, n, out)
-        if kind == BOOL:  # any byte but 0 is True
-            for i in range(0, n, 8):
-                vd_store_n(out + i, vd_min(vd_load_n(out + i, n - i, 0), vd_set(1)), n - i)
+        convert(<const int8_t*>first, step, n, out, False)
+    elif kind == UINT8:
+        convert(<const uint8_t*>first, step, n, out, False)
+    elif kind == BOOL:
+        convert(<const uint8_t*>first, step, n, out, True)
     elif kind == INT16:
-        convert(<const int16_t*>first, step, n, out)
+        convert(<const int16_t*>first, step, n, out, False)
     elif kind == UINT16:
-        convert(<const uint16_t*>first, step, n, out)
+        convert(<const uint16_t*>first, step, n, out, False)
     elif kind == INT32:
-        convert(<const int32_t*>first, step, n, out)
+        convert(<const int32_t*>first, step, n, out, False)
     elif kind == UINT32:
-        convert(<const uint32_t*>first, step, n, out)
+        convert(<const uint32_t*>first, step, n, out, False)
     elif kind == INT64:
-        convert(<const int64_t*>first, step, n, out)
+        convert(<const int64_t*>first, step, n, out, False)
     else:
-        convert(<const uint64_t*>first, step, n, out)
+        convert(<const uint64_t*>first, step, n, out, False)
 
 
 cdef inline vd nearest_integer(vd x) noexcept nogil:
