@@ -236,7 +236,13 @@ class Index:
                     # The old structure goes first, so that memory never holds both.
                     parts[i] = part = parts[i]._replace(built=parts[i].plain)
                     self._publish(parts, self._state[0].asked)
-                    built, review_at = _plan.build(part.plain, expected - part.born, self._n_jobs)
+                    asked = expected - part.born
+                    try:
+                        built, review_at = _plan.build(part.plain, asked, self._n_jobs)
+                    except MemoryError:
+                        if asked == math.inf:
+                            raise
+                        built, review_at = part.plain, 4 * asked  # a scan needs none; try again later
                     parts[i] = part._replace(built=built, review_at=part.born + review_at)
                     self._publish(parts, self._state[0].asked)
 

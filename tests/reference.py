@@ -39,6 +39,7 @@ def distances(X, Q, metric="euclidean", p=2):
     if metric == "minkowski":
         metric = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}.get(p, metric)
     if metric == "cosine":
+        X, Q = (rows * np.where(length(rows) < 2.0**-1000, 2.0**600, 1)[:, None] for rows in (X, Q))
         x_norm, q_norm = length(X), length(Q)
         X, Q = X / np.where(x_norm, x_norm, 1)[:, None], Q / np.where(q_norm, q_norm, 1)[:, None]
     measure = {

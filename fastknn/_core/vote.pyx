@@ -24,7 +24,7 @@ cpdef enum Weighting:
 
 cdef enum:
     ITEM_VOTES = 4096  # some 10 us of work, and its labels fit in L1
-    THREAD_ITEMS = 4  # the least work that repays waking a thread
+    THREAD_ITEMS = 2  # the fewest items for a thread: the search has just woken the workers
     CACHE_LINE = 128  # keeps the threads' scratch memory apart
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from fastknn import Index
+from tests import reference
 from tests.core.problems import KINDS, check_query
 
 N, QUERIES, K = 8000, 48, 5
@@ -27,6 +28,9 @@ SHAPES = KINDS | {
     ),
     "far offset": lambda rng, n, d: rng.normal(size=(n, d)) + 1e9,
     "outliers": with_outliers,
+    "fill values": lambda rng, n, d: np.where(rng.random((n, d)) < 1e-4, 9.97e36, rng.normal(size=(n, d))),
+    "timestamp": lambda rng, n, d: np.where(np.arange(d), rng.normal(size=(n, d)), 1.7123456789e18),
+    "three levels": lambda rng, n, d: rng.integers(3, size=(n, d)).astype(np.float32),
     "one-hot": one_hot,
     "identical": lambda rng, n, d: np.full((n, d), 0.1),
     "zeros": lambda rng, n, d: np.zeros((n, d)),
@@ -135,3 +139,33 @@ def test_answers_stay_the_same_and_planning_is_silent(shape):
         with np.errstate(all="raise"):
             index.prepare()
         np.testing.assert_equal(index.query(Q, K), before)
+
+
+@pytest.mark.parametrize(
+    ("shape", "metric"),
+    [("fill values", "euclidean"), ("timestamp", "euclidean"), ("three levels", "chebyshev")],
+)
+def test_extreme_values_and_ties_are_screened(shape, metric):
+    X, Q = sample(shape, 64, 4 * N)
+    index = Index(X, metric=metric, n_jobs=1)
+    assert work(index, Q)[1] < 0.1
+    check_query(X, Q[:6], K, metric, index=index)
+
+
+@pytest.mark.parametrize("path", ["tree", "cells", "tree + repeats"])
+def test_a_query_skips_its_own_distant_group(force, path):
+    force(path)
+    groups = np.arange(N) % 2
+    X = np.random.default_rng(0).normal(size=(N, 3)) + 20 * groups[:, None]
+    index = Index(X)
+    distances, indices = index.query_self(1, groups=groups)
+    assert index._state[0].work[0] < N * N / 10
+    expected = reference.query(X[1::2], X[:40:2], 1)
+    np.testing.assert_equal((distances[:40:2], indices[:40:2]), (expected[0], 2 * expected[1] + 1))
+
+
+@pytest.mark.parametrize("k", [1, 7, 90, 400])
+def test_many_tied_rows_with_many_copies(force, k):
+    force("cells + repeats")
+    X = np.eye(60, dtype=np.uint8)[np.random.default_rng(0).integers(60, size=3000)]
+    check_query(X, np.vstack([np.zeros(60), X[:2]]), k)

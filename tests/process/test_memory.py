@@ -117,3 +117,13 @@ def test_no_room_for_the_stacks_of_workers():
         found = Index(X).query(X)
     assert_equal(found, Index(X).query(X))
     assert_team_of(16)
+
+
+@linux_only
+@in_new_process
+def test_queries_go_on_when_a_structure_does_not_fit():
+    X = np.random.default_rng(0).random((1_000_000, 3))
+    index = Index(X, n_jobs=1)
+    with memory_left(10 * MB):
+        found = [index.query(X[row : row + 1])[1].item() for row in range(80)]
+    assert found == list(range(80))

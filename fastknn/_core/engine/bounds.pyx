@@ -127,7 +127,9 @@ cdef inline float screened_power(const Space* space) noexcept nogil:
     return min(space.p, 1e6)
 
 
-cdef inline void aim_floats(Probe* probe, const Layout* layout, const Cell* cell, double radius) noexcept nogil:
+cdef inline void aim_floats(
+    Probe* probe, const Layout* layout, const Cell* cell, double radius
+) noexcept nogil:
     cdef double length = (min(radius, probe.square) + probe.drift) / (1 - probe.blur) / cell.widest
     if layout.space.family == MINKOWSKI:  # the tile measures in units of the reach, so no power overflows
         probe.factor, probe.limit = log2(min(length, 1e30)) + 127, 1

@@ -51,7 +51,9 @@ cdef int cut_cells(
     return 0
 
 
-cdef inline int64_t log_norm(const Layout* layout, Py_ssize_t i, const double* centre, double* point) noexcept nogil:
+cdef inline int64_t log_norm(
+    const Layout* layout, Py_ssize_t i, const double* centre, double* point
+) noexcept nogil:
     cdef double norm
     cdef int64_t bits
     read_point(layout, member(layout, i), point)
@@ -76,7 +78,9 @@ cdef void find_rings(void* context, Py_ssize_t item, int thread) noexcept nogil:
         rings.keys[i] = log_norm(job.layout, i, rings.centre, <double*>scratch_of(&job.scratch, thread))
 
 
-cdef Entry* order_from_centre(list owner, const Layout* layout, const double* centre, int threads) except NULL:
+cdef Entry* order_from_centre(
+    list owner, const Layout* layout, const double* centre, int threads
+) except NULL:
     cdef Py_ssize_t i, n = layout.n_members
     cdef Rings rings = Rings(centre, <int32_t*>allocate(owner, 4 * n))
     cdef Pass job = pass_over(owner, layout, n, threads, 8 * layout.space.padded, &rings)

@@ -7,7 +7,6 @@ cdef struct Request:
     Layout queries
     bint own_rows  # the queries are the index's rows from queries.first on
     const int64_t* groups
-    const int32_t* other_group
     Py_ssize_t k
     const double* radii  # NULL: top-k
     double* distances
@@ -71,7 +70,7 @@ cdef Py_ssize_t furnish(const Request* request, Desk* desk, char* base) noexcept
     desk.bench = Bench(
         request.layouts, False, <double*>carve(&cursor, 8 * TOGETHER * space.padded),
         <double*>carve(&cursor, 8 * sort_spare(room)), request.groups, request.k, limit, 0, 0,
-        &request.queries.rows, request.other_group,
+        &request.queries.rows,
     )
     desk.pools, desk.active = <Pool*>carve(&cursor, batch * sizeof(Pool)), <Pool**>carve(
         &cursor, batch * sizeof(Pool*)

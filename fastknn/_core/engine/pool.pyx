@@ -22,7 +22,6 @@ cdef struct Bench:
     Py_ssize_t measured  # exact distances taken
     int faults
     const Rows* queries
-    const int32_t* other_group  # for each row, its next copy in another group; NULL if none has copies
 
 
 cdef struct Pool:
@@ -62,13 +61,18 @@ cdef inline bint excluded(const Pool* pool, Py_ssize_t row) noexcept nogil:
     return pool.bench.groups[row] == pool.bench.groups[pool.own_row]
 
 
+cdef inline bint all_excluded(const Pool* pool, const Layout* layout, Py_ssize_t child) noexcept nogil:
+    """Whether every row under tree.children[child] is in the query's own group."""
+    return layout.sole_group != NULL and layout.sole_group[child] == pool.bench.groups[pool.own_row]
+
+
 cdef inline Py_ssize_t first_admitted(const Pool* pool, const Layout* layout, Py_ssize_t row) noexcept nogil:
     """`row` or its first later copy that isn't excluded, or -1."""
     if row < 0 or not excluded(pool, layout.first + row):
         return row
     if layout.next_copy == NULL:
         return -1
-    return layout.next_copy[row] if pool.bench.groups == NULL else pool.bench.other_group[layout.first + row]
+    return layout.next_copy[row] if pool.bench.groups == NULL else layout.other_group[row]
 
 
 cdef inline bint ties_lose(const Pool* pool, Py_ssize_t row) noexcept nogil:
@@ -281,30 +285,36 @@ cdef void settle(Pool* pool, Py_ssize_t may_wait) noexcept nogil:
         pool.count = 0
 
 
+cdef void sort_run(Pool* pool, Py_ssize_t start, Py_ssize_t needed) noexcept nogil:
+    sort_pairs(pool.distances + start, pool.found + start, pool.kept - start, needed, pool.spare)
+    pool.kept = min(pool.kept, start + needed)
+
+
 cdef void keep_copies(Pool* pool, const Layout* layouts, Py_ssize_t n_layouts) noexcept nogil:
     """Follow each row kept by its later copies. A row that k others precede has no copy in the answer."""
-    cdef Py_ssize_t i = 0, tied, run_start, row, room, originals, k = pool.bench.k
+    cdef Py_ssize_t i = 0, tied, run_start, row, room, needed, originals, k = pool.bench.k
+    cdef double last
     cdef const Layout* layout
     put_in_order(pool)
     originals = pool.kept
     # The full list grows after the originals, a run of equal distances at a time.
     while i < originals and pool.kept - originals < k:
-        tied, run_start = i, pool.kept
+        tied, run_start, needed, last = i, pool.kept, k - (pool.kept - originals), INFINITY
         while i < originals and pool.distances[i] == pool.distances[tied]:
             layout = layouts + n_layouts - 1
             while layout.first > pool.found[i]:
                 layout -= 1
-            row, room = <Py_ssize_t>pool.found[i] - layout.first, k - (run_start - originals) - (i - tied)
-            while row >= 0 and room > 0:
+            row, room = <Py_ssize_t>pool.found[i] - layout.first, needed - (i - tied)
+            while row >= 0 and room > 0 and layout.first + row < last:
                 keep(pool, pool.distances[i], layout.first + row)
                 row = -1 if layout.next_copy == NULL else first_admitted(pool, layout, layout.next_copy[row])
                 room -= 1
             i += 1
+            if pool.kept - run_start >= 2 * needed:  # so that many tied rows can't make it k times too long
+                sort_run(pool, run_start, needed)
+                last = pool.found[pool.kept - 1]
         if i - tied > 1:
-            sort_pairs(
-                pool.distances + run_start, pool.found + run_start, pool.kept - run_start,
-                k - (run_start - originals), pool.spare,
-            )
+            sort_run(pool, run_start, needed)
     pool.kept, pool.in_order = min(pool.kept - originals, k), True
     memmove(pool.distances, pool.distances + originals, 8 * pool.kept)
     memmove(pool.found, pool.found + originals, 8 * pool.kept)

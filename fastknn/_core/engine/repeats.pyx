@@ -113,25 +113,3 @@ def without_repeats(Segment segment, n_jobs):
     result.layout.next_copy, result.layout.later_copies = next_copy, later_copies
     result.layout.members, result.layout.n_members = members, count
     return result
-
-
-cdef const int32_t* copies_in_other_groups(
-    list owner, const Layout* layouts, Py_ssize_t n_layouts, const int64_t* groups
-) except? NULL:
-    """For each row of the index, its first later copy in another group, so that skipping is one step."""
-    cdef const Layout* layout = layouts + n_layouts - 1
-    cdef Py_ssize_t i, row, later, n = layout.first + layout.rows.n
-    cdef int32_t* skips = NULL
-    for i in range(n_layouts):
-        layout = layouts + i
-        if layout.next_copy == NULL:
-            continue
-        if skips == NULL:
-            skips = <int32_t*>allocate(owner, 4 * n)
-        with nogil:
-            for row in range(layout.rows.n - 1, -1, -1):
-                later = layout.next_copy[row]
-                if later >= 0 and groups[layout.first + later] == groups[layout.first + row]:
-                    later = skips[layout.first + later]
-                skips[layout.first + row] = later
-    return skips

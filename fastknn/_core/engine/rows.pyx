@@ -53,10 +53,16 @@ cdef Rows rows_of(cnp.ndarray array) except *:
     return rows
 
 
+cdef inline float small_value(Kind kind, int32_t stored) noexcept nogil:
+    if kind == FLOAT16:
+        return from_half(stored)
+    return min(stored, 1) if kind == BOOL else stored  # any byte but 0 is True
+
+
 cdef inline void convert(
-    const number* first, Py_ssize_t step, Py_ssize_t n, double* out, bint truth
+    const number* first, Py_ssize_t step, Py_ssize_t n, double* out, Kind kind
 ) noexcept nogil:
-    """With `truth`, any value but 0 becomes 1."""
+    """`kind` matters only for FLOAT16 and BOOL, which have no C type of their own."""
     cdef Py_ssize_t i = 0
     cdef float[8] lanes
     cdef number x
@@ -65,60 +71,64 @@ cdef inline void convert(
         # A compiler's own vector loop would leave up to 63 such values to scalar code.
         while True:
             for j in range(8):
-                lanes[j] = min(<int32_t>first[i + j], 1) if truth else <int32_t>first[i + j]
+                lanes[j] = small_value(kind, <int32_t>first[i + j])
             vd_store(out + i, vd_load_floats(lanes))
             if i + 8 == n:
                 break
             i = min(i + 8, n - 8)
-    elif step == sizeof(number) and not truth:
+    elif step == sizeof(number) and sizeof(number) > 2:
         for i in range(n):
             out[i] = <double>first[i]
     else:
         for i in range(n):
             x = (<const number*>(<const char*>first + i * step))[0]
-            out[i] = <double>(x != 0) if truth else <double>x
+            out[i] = small_value(kind, <int32_t>x) if sizeof(number) <= 2 else <double>x
 
 
-cdef inline double from_half(uint16_t bits) noexcept nogil:
-    """Move sign, exponent and mantissa to their float64 places, and mend the exponent's bias."""
-    cdef uint64_t wide = <uint64_t>(bits & 0x8000) << 48 | <uint64_t>(bits & 0x7FFF) << 42
-    cdef double x
-    wide |= 0x7FF0000000000000ULL if (bits & 0x7C00) == 0x7C00 else 0
-    memcpy(&x, &wide, 8)
-    return x * 2.0**1008
+cdef inline float from_half(uint16_t bits) noexcept nogil:
+    """Move exponent and mantissa to their float32 places, and mend the bias.
+
+    A subnormal goes by way of a normal number, as other libraries may have set the CPU to flush them to 0.
+    """
+    cdef uint32_t exponent = bits & 0x7C00, subnormal = -<uint32_t>(exponent == 0)
+    cdef uint32_t wide = (<uint32_t>(bits & 0x7FFF) << 13) + (112 << 23), offset = subnormal & 113 << 23
+    cdef float x, surplus
+    wide += (subnormal & 1 << 23) + (-<uint32_t>(exponent == 0x7C00) & 112 << 23)
+    memcpy(&x, &wide, 4)
+    memcpy(&surplus, &offset, 4)
+    x -= surplus
+    memcpy(&wide, &x, 4)
+    wide |= <uint32_t>(bits & 0x8000) << 16
+    memcpy(&x, &wide, 4)
+    return x
 
 
 cdef void widen(Kind kind, const char* first, Py_ssize_t step, Py_ssize_t n, double* out) noexcept nogil:
     """Read n values, `step` bytes apart, as float64."""
-    cdef Py_ssize_t i
     if kind == FLOAT64:
-        convert(<const double*>first, step, n, out, False)
+        convert(<const double*>first, step, n, out, FLOAT64)
     elif kind == FLOAT32:
-        convert(<const float*>first, step, n, out, False)
-    elif kind == FLOAT16 and step == 2:
-        for i in range(n):
-            out[i] = from_half((<const uint16_t*>first)[i])
+        convert(<const float*>first, step, n, out, FLOAT32)
     elif kind == FLOAT16:
-        for i in range(n):
-            out[i] = from_half((<const uint16_t*>(first + i * step))[0])
+        convert(<const uint16_t*>first, step, n, out, FLOAT16)
     elif kind == INT8:
-        convert(<const int8_t*>first, step, n, out, False)
+        convert(<const int8_t*>first, step, n, out, INT8)
     elif kind == UINT8:
-        convert(<const uint8_t*>first, step, n, out, False)
+        convert(<const uint8_t*>first, step, n, out, UINT8)
     elif kind == BOOL:
-        convert(<const uint8_t*>first, step, n, out, True)
+        convert(<const uint8_t*>first, step, n, out, BOOL)
     elif kind == INT16:
-        convert(<const int16_t*>first, step, n, out, False)
+        convert(<const int16_t*>first, step, n, out, INT16)
     elif kind == UINT16:
-        convert(<const uint16_t*>first, step, n, out, False)
+        convert(<const uint16_t*>first, step, n, out, UINT16)
     elif kind == INT32:
-        convert(<const int32_t*>first, step, n, out, False)
+        convert(<const int32_t*>first, step, n, out, INT32)
     elif kind == UINT32:
-        convert(<const uint32_t*>first, step, n, out, False)
+        convert(<const uint32_t*>first, step, n, out, UINT32)
     elif kind == INT64:
-        convert(<const int64_t*>first, step, n, out, False)
+        convert(<const int64_t*>first, step, n, out, INT64)
     else:
-        convert(<const uint64_t*>first, step, n, out, False)
+        convert(<const uint64_t*>first, step, n, out, UINT64)
 
 
 cdef inline vd nearest_integer(vd x) noexcept nogil:

@@ -78,7 +78,7 @@ cdef inline Py_ssize_t walk(
     cdef Level* root = level + 1
     cdef Py_ssize_t scanned = 0, start, n
     cdef int32_t child = ~home, place = tree.leaf_parents[home]
-    cdef unsigned lane
+    cdef unsigned lane = place & 7
     cdef vd keys
     # The way down to the home leaf is known, so its boxes are all tested at once and not in turn.
     while True:
@@ -90,7 +90,9 @@ cdef inline Py_ssize_t walk(
             break
         place = tree.parents[place >> 3]
     while True:
-        if child > 0:
+        if all_excluded(pool, layout, level.children + lane - tree.children):
+            keys = vd_load(level.keys)
+        elif child > 0:
             level += 1
             level.children = tree.children + 8 * child
             keys = box_keys(norm, layout, child, pool.point)

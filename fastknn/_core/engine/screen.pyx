@@ -158,7 +158,9 @@ cdef void visit(Screen* screen, const Cell* cell, Probe** probes, Py_ssize_t n) 
         visit_with_floats(screen, cell, probes, n)
 
 
-cdef void visit_cells(Screen* screen, Py_ssize_t start, Py_ssize_t stop, Probe** probes, Py_ssize_t n) noexcept nogil:
+cdef void visit_cells(
+    Screen* screen, Py_ssize_t start, Py_ssize_t stop, Probe** probes, Py_ssize_t n
+) noexcept nogil:
     cdef Py_ssize_t cell
     for cell in range(start, stop):
         if (screen.pieces == 1 or cell % screen.pieces == screen.piece) and not (n > 8 and stopped()):
@@ -203,7 +205,8 @@ cdef void descend(
             if probes[i].reach != probes[i].pool.reach:
                 follow_reach(probes[i], layout)
             chosen[count] = probes[i]
-            count += (norms[8 * i + lane] <= probes[i].box_limit) & (probes[i].home != ~child)
+            if not all_excluded(probes[i].pool, layout, 8 * node + lane):
+                count += (norms[8 * i + lane] <= probes[i].box_limit) & (probes[i].home != ~child)
         if count and child > 0:
             descend(screen, child, chosen, count, depth + 1)
         elif count:

@@ -81,7 +81,7 @@ cdef class Searcher:
         cdef Desk sketch
         cdef list owner = None
         cdef void* block = NULL
-        request.layouts, request.n_layouts = self.layouts, self.n_layouts
+        request.n_layouts = self.n_layouts
         for i in range(self.n_layouts):
             cycles += cycles_per_query(self.layouts + i, k)
             if way_of(self.layouts + i, k) != WALK:
@@ -158,7 +158,7 @@ cdef class Searcher:
     cdef int read_queries(self, Request* request, cnp.ndarray Q, object n_jobs) except -1:
         cdef Rows rows = rows_of(Q)
         memset(request, 0, sizeof(Request))
-        request.queries.space, request.queries.rows = self.layouts.space, rows
+        request.layouts, request.queries.space, request.queries.rows = self.layouts, self.layouts.space, rows
         if rows.d != self.layouts.rows.d:
             raise ValueError(f"Q has {rows.d} columns, but the index has {self.layouts.rows.d}")
         return take_in(Q, rows, &request.queries.rows, &self.layouts.space, NULL, "Q", n_jobs)
@@ -192,10 +192,10 @@ cdef class Searcher:
         cdef list owner = []
         memset(&request, 0, sizeof(Request))
         found = empty_answer(&request, self.n_rows, k)
-        request.own_rows = True
+        request.layouts, request.own_rows = self.layouts, True
         if groups is not None:
             request.groups = &groups[0]
-            request.other_group = copies_in_other_groups(owner, self.layouts, self.n_layouts, request.groups)
+            request.layouts = with_groups(owner, self.layouts, self.n_layouts, request.groups)
         for i in range(self.n_layouts):
             request.queries.space, request.queries.rows = self.layouts.space, self.layouts[i].rows
             request.queries.first, request.order = self.layouts[i].first, NULL

@@ -49,6 +49,8 @@ cdef struct Layout:
     const int32_t* members  # the rows to search: not zero vectors nor later copies. NULL: all rows
     const int32_t* next_copy  # the next row equal to this one, or -1. NULL: copies are searched as rows
     const int32_t* later_copies  # how many next_copy leads to
+    const int32_t* other_group  # during a search by groups: see groups.pyx
+    const int64_t* sole_group
     Py_ssize_t n_zeros, n_members
     Projection projection
     Tree tree
@@ -69,6 +71,9 @@ cdef inline bint read_values(const Layout* layout, Py_ssize_t row, double* out) 
     if layout.space.family != COSINE:
         return True
     length = layout.lengths[row] if layout.lengths != NULL else euclidean(out, NULL, layout.space.padded)
+    if 0 < length < 2.0**-1000:  # too near underflow to have all its digits
+        divide(out, layout.space.padded, 2.0**-600)
+        length = euclidean(out, NULL, layout.space.padded)
     divide(out, layout.space.padded, length)
     return length > 0
 
@@ -107,7 +112,7 @@ cdef void read_columns(
     cdef const Rows* rows = &layout.rows
     cdef const char* first = rows.data + start * rows.row_step
     cdef Py_ssize_t i, j, d = layout.space.d
-    if layout.members == NULL and layout.space.family != HAVERSINE:
+    if layout.members == NULL and layout.space.family != HAVERSINE and not (layout.lengths and rows.tiny):
         for j in range(d):
             widen(rows.kind, first + j * rows.column_step, rows.row_step, n, columns + j * stride)
             for i in range(n if layout.lengths != NULL else 0):

@@ -1,0 +1,28 @@
+"""Reading stored values as float64."""
+
+import numpy as np
+import pytest
+
+from fastknn import Index
+
+pytestmark = pytest.mark.usefixtures("isa")
+
+
+@pytest.mark.parametrize("columns", [1, 13])
+def test_every_float16(columns):
+    values = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    values = values[np.isfinite(values)]
+    X = np.repeat(values[:, None], columns, axis=1)
+    distances = Index(np.full((1, columns), -70_000.0), metric="chebyshev").query(X)[0]
+    np.testing.assert_array_equal(distances[:, 0], values.astype(np.float64) + 70_000)
+
+
+@pytest.mark.parametrize("columns", [3, 13])
+def test_any_byte_but_zero_is_true(columns):
+    X = np.full((1, columns), 200, np.uint8).view(bool)
+    assert Index(X, metric="manhattan").query(np.zeros((1, columns)))[0] == columns
+
+
+def test_cosine_of_subnormal_rows():
+    distances, _ = Index([[5e-324, 5e-324], [5e-324, 0]], metric="cosine").query([[1, 1]], 2)
+    np.testing.assert_allclose(distances, [[0, 1 - np.sqrt(0.5)]], atol=1e-15)
