@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Collection
+from datetime import date, time, timedelta
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -17,6 +18,7 @@ MAX_MAGNITUDE = 1e150
 _READABLE = frozenset(np.dtype(code) for code in "?bBhHiIlLqQefd")
 _NUMBERS = (Real, Decimal, np.bool_)
 _TEXT_ADVICE = "convert numerals to numbers, and encode categories (one-hot, say)"
+_DATE_ADVICE = "convert dates and durations to numbers, in a unit that suits the distance"
 _MISSING_ADVICE = "fill in missing values, or drop their rows"
 
 
@@ -29,13 +31,24 @@ def _as_array(X: Any, name: str) -> NDArray[Any]:
         return X
     if hasattr(type(X), "todense"):
         raise TypeError(f"{name} is sparse, and fastknn searches dense data: pass {name}.toarray()")
+    if isinstance(X, list | tuple) and X and np.ma.isMaskedArray(X[0]):
+        X = np.ma.stack(X)  # asarray would drop the rows' masks
     if np.ma.isMaskedArray(X) and np.ma.is_masked(X):
         raise ValueError(f"{name} has a masked value at {_place(np.argwhere(X.mask)[0])}: {_MISSING_ADVICE}")
     if hasattr(type(X), "iloc") and X.ndim == 2:
-        # pandas would box each value of a table with nullable columns, or with bool beside numbers.
+        # pandas would box each value of a table with nullable columns, or with bool beside numbers,
+        # and cast a missing category to an integer.
         dtypes = set(X.dtypes)
-        if not (len(dtypes) == 1 and dtypes <= _READABLE) and all(dtype.kind in "biuf" for dtype in dtypes):
+        kinds = {(dtype.categories.dtype if dtype.name == "category" else dtype).kind for dtype in dtypes}
+        if not (len(dtypes) == 1 and dtypes <= _READABLE) and kinds <= set("biuf"):
             X = X.to_numpy(dtype=np.float64, na_value=np.nan)
+    elif hasattr(type(X), "get_columns"):
+        # polars would count a date beside numbers in its column's own unit, which differs between tables.
+        for column, dtype in enumerate(X.dtypes):
+            if dtype.is_temporal():
+                raise TypeError(
+                    f"{name} must hold real numbers, but column {column} is {dtype}: {_DATE_ADVICE}"
+                )
     try:
         if hasattr(X, "__dlpack__") and not hasattr(X, "__array__"):
             return np.from_dlpack(X)
@@ -53,6 +66,8 @@ def _from_objects(values: NDArray[Any], name: str) -> NDArray[np.float64]:
         if np.ndim(value) == 0 and is_missing(value):
             raise ValueError(f"{name} has a missing value at {_place(position)}: {_MISSING_ADVICE}")
         advice = f", which is text: {_TEXT_ADVICE}" if isinstance(value, str | bytes) else ""
+        if isinstance(value, date | time | timedelta):
+            advice = f": {_DATE_ADVICE}"
         raise TypeError(f"{name} must hold real numbers, but has {value!r} at {_place(position)}{advice}")
     try:
         return values.astype(np.float64)
@@ -68,9 +83,7 @@ def _as_real(values: NDArray[Any], name: str) -> NDArray[Any]:
         advice = {
             "c": "put the real and imaginary parts of complex numbers in separate columns",
             "V": "use numpy.lib.recfunctions.structured_to_unstructured",
-            **dict.fromkeys(
-                "Mm", "convert dates and durations to numbers, in a unit that suits the distance"
-            ),
+            **dict.fromkeys("Mm", _DATE_ADVICE),
         }.get(kind, f"it is text, so {_TEXT_ADVICE}")
         raise TypeError(f"{name} must hold real numbers, not {values.dtype}: {advice}")
     dtype = values.dtype.newbyteorder("=")
