@@ -15,7 +15,16 @@ from numpy.typing import ArrayLike, NDArray
 from fastknn import _plan, _runtime
 from fastknn._progress import progress_bar
 from fastknn._storage import FORMAT, check_format
-from fastknn._validation import as_choice, as_count, as_group_codes, as_n_jobs, as_rows, as_training_rows
+from fastknn._validation import (
+    as_choice,
+    as_count,
+    as_group_codes,
+    as_n_jobs,
+    as_rows,
+    as_training_rows,
+    check_column_names,
+    column_names,
+)
 
 if TYPE_CHECKING:
     from fastknn._core.engine_portable import Searcher, Segment
@@ -75,6 +84,7 @@ class Index:
             raise ValueError(f"X has {rows.shape[1]:,} columns, above the limit of {MAX_COLUMNS:,}")
         if metric == "haversine" and rows.shape[1] != 2:
             raise ValueError(f"haversine needs 2 columns (latitude, longitude), not {rows.shape[1]}")
+        self._names = column_names(X)
         self._locks: dict[int, threading.RLock] = {}
         self._publish([self._part(rows, 0, 0, copy=bool(copy), borrowed=not copy)], 0)
 
@@ -116,7 +126,7 @@ class Index:
         """The (distances, indices) of each query's k nearest rows, both of shape (len(Q), k)."""
         if not progress and (found := self._state[0].query_if_plain(Q, k, self._n_jobs)):
             return found
-        queries, k = self._queries(Q), as_count(k, "k")
+        queries, k = self._rows(Q, "Q"), as_count(k, "k")
         if k > len(self):
             raise ValueError(f"k={k} is more than the {len(self)} rows of the index")
         with progress_bar(len(queries), "query") if progress else nullcontext() as report:
@@ -144,7 +154,7 @@ class Index:
 
         Query i's are at offsets[i]:offsets[i + 1]. `radius` is one number, or one for each query.
         """
-        queries, radii = self._queries(Q), np.asarray(radius)
+        queries, radii = self._rows(Q, "Q"), np.asarray(radius)
         if radii.dtype.kind not in "iuf":
             raise TypeError(f"radius must be a number, or one for each query, not {radius!r}")
         if radii.shape not in ((), (len(queries),)):
@@ -159,9 +169,7 @@ class Index:
 
     def add(self, X: ArrayLike) -> None:
         """Copy more rows in. They take the next indices. If this fails, the index is as it was."""
-        rows = as_rows(X)
-        if rows.shape[1] != self.n_features:
-            raise ValueError(f"X has {rows.shape[1]} columns, but the index has {self.n_features}")
+        rows = self._rows(X, "X")
         if not len(rows):
             return
         with self._lock():
@@ -185,23 +193,26 @@ class Index:
 
     def __getstate__(self) -> dict[str, Any]:
         options = {"metric": self._metric, "p": self._p, "n_jobs": self._n_jobs}
-        return {"format": FORMAT, "rows": self.data, **options}
+        return {"format": FORMAT, "rows": self.data, "names": self._names, **options}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format(state)
         Index.__init__(
             self, state["rows"], metric=state["metric"], p=state["p"], n_jobs=state["n_jobs"], copy=False
         )
+        self._names = state.get("names")
 
     def _lock(self) -> threading.RLock:
         """One for each process: a forked child may have inherited a lock that no thread of its holds."""
         return self._locks.setdefault(os.getpid(), threading.RLock())
 
-    def _queries(self, Q: ArrayLike) -> NDArray[Any]:
-        queries = as_rows(Q, "Q")
-        if queries.shape[1] != self.n_features:
-            raise ValueError(f"Q has {queries.shape[1]} columns, but the index has {self.n_features}")
-        return queries
+    def _rows(self, X: ArrayLike, name: str) -> NDArray[Any]:
+        if self._names is not None:
+            check_column_names(X, self._names, name)
+        rows = as_rows(X, name)
+        if rows.shape[1] != self.n_features:
+            raise ValueError(f"{name} has {rows.shape[1]} columns, but the index has {self.n_features}")
+        return rows
 
     def _part(
         self, rows: NDArray[Any], first: int, asked: float, *, copy: bool, borrowed: bool = False

@@ -160,19 +160,20 @@ def column_names(X: Any) -> list[Any] | None:
     return None
 
 
-def check_column_names(X: object, fitted: list[Any]) -> None:
-    """Refuse a table whose columns are not those of `fit`, in their order."""
+def check_column_names(X: object, fitted: list[Any], name: str = "X") -> None:
+    """Refuse a table whose columns are not those of the training table, in their order."""
     names = column_names(X)
     if names is None or names == fitted:
         return
     known, given = set(fitted), set(names)
     if known == given:
-        raise ValueError(f"X has its columns in another order than at fit: select them as X[{fitted}]")
+        raise ValueError(f"{name} has the training columns in another order: select them as {name}[{fitted}]")
     # Numbers are what pandas calls columns that nobody named, so they promise nothing.
-    if all(any(isinstance(name, str | tuple) for name in side) for side in (known, given)):
+    if all(any(isinstance(column, str | tuple) for column in side) for side in (known, given)):
         raise ValueError(
-            f"X has other columns than at fit: missing {[name for name in fitted if name not in given]}, "
-            f"unexpected {[name for name in names if name not in known]}"
+            f"{name} has other columns than the training table: "
+            f"missing {[column for column in fitted if column not in given]}, "
+            f"unexpected {[column for column in names if column not in known]}"
         )
 
 

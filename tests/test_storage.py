@@ -53,7 +53,9 @@ def test_a_pickle_names_no_private_class():
 
 def test_a_pickle_holds_nothing_of_the_cpu_or_of_what_was_built(isa):
     state = Index(X).prepare().__getstate__()
-    assert_equal(state, {"format": 1, "rows": X, "metric": "euclidean", "p": 2, "n_jobs": None})
+    assert_equal(
+        state, {"format": 1, "rows": X, "names": None, "metric": "euclidean", "p": 2, "n_jobs": None}
+    )
 
 
 def test_format_1_opens():

@@ -1,4 +1,6 @@
+import pickle
 from decimal import Decimal
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -7,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from fastknn import KNNClassifier, KNNRegressor
+from fastknn import Index, KNNClassifier, KNNRegressor
 from fastknn._validation import as_rows
 
 X = np.array([[0, 1, 7], [1, 0, 2], [1, 5, 3], [0, 9, 9]], float)
@@ -125,6 +127,17 @@ def test_column_names_are_checked(model, table):
         with pytest.raises(ValueError, match=r"missing \['c'\], unexpected \['z'\]"):
             call(FRAME.rename(columns={"c": "z"}))
     assert not hasattr(fitted.fit(X, Y), "feature_names_in_")
+
+
+@pytest.mark.parametrize("table", [FRAME, FORMS["polars"]])
+def test_an_index_checks_column_names(table):
+    for index in (Index(table), pickle.loads(pickle.dumps(Index(table)))):
+        for same in (FRAME, X, pd.DataFrame(X)):
+            assert_array_equal(index.query(same)[1].ravel(), Y)
+        for call in (index.query, index.add, partial(index.query_radius, radius=1)):
+            with pytest.raises(ValueError, match="another order"):
+                call(table[["b", "a", "c"]])
+        assert len(index) == len(X)
 
 
 def test_numbered_columns_in_another_order():

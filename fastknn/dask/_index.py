@@ -15,7 +15,7 @@ from dask.system import CPU_COUNT
 from numpy.typing import NDArray
 
 from fastknn import _index as core
-from fastknn._validation import as_count, as_rows
+from fastknn._validation import as_count, as_rows, check_column_names, column_names
 from fastknn.dask._blocks import Block, as_table, row_blocks, rows_counted_from
 
 Array = NDArray[Any]
@@ -165,6 +165,7 @@ class Index:
 
     def __init__(self, X: Any, *, metric: str = "euclidean", p: float = 2) -> None:
         self._shards = Shards(as_table(X, "X"), metric, p)
+        self._names = column_names(X)
         self.metric, self.p, self.n_features = metric, p, self._shards.n_features
 
     def __len__(self) -> int:
@@ -172,4 +173,6 @@ class Index:
 
     def query(self, Q: Any, k: int = 1) -> tuple[Any, Any]:
         """(distances, indices) of each query's k nearest rows: Dask arrays if Q is one, else NumPy."""
+        if self._names is not None:
+            check_column_names(Q, self._names, "Q")
         return self._shards.neighbors(Q, as_count(k, "k"))

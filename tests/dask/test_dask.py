@@ -171,6 +171,8 @@ def test_column_names_are_checked():
     frame = pd.DataFrame(X, columns=["a", "b"])
     with pytest.raises(ValueError, match="another order"):
         KNNClassifier().fit(frame, y).predict(frame[["b", "a"]])
+    with pytest.raises(ValueError, match="another order"):
+        Index(frame).query(frame[["b", "a"]])
 
 
 @pytest.mark.parametrize(
