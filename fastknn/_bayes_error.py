@@ -22,6 +22,8 @@ _TREND_ROWS = 20_000  # scoring this many rows puts a point of the trend within 
 class BayesErrorEstimate:
     """What `estimate_bayes_error` found. Errors are fractions; printing gives a summary."""
 
+    __module__ = "fastknn"  # pickles name the public home
+
     nn_error: float
     """The leave-one-out error of the 1-NN rule, averaged over ties."""
     nn_error_interval: tuple[float, float]

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -137,3 +139,9 @@ def test_the_summary_gives_the_figures_and_calls_only_the_upper_one_a_bound():
 def test_bad_input_raises(changes, error, message):
     with pytest.raises(error, match=message):
         estimate_bayes_error(**{"X": [[0], [1], [2], [3]], "y": [0, 0, 1, 1], **changes})
+
+
+def test_the_result_pickles_under_its_public_name():
+    result = estimate_bayes_error([[0], [1], [5], [6]], [0, 0, 1, 1])
+    assert b"fastknn._" not in pickle.dumps(result)
+    assert pickle.loads(pickle.dumps(result)) == result
