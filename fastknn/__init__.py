@@ -7,6 +7,8 @@ from fastknn._index import Index
 from fastknn._runtime import runtime_info
 from fastknn._select import KSelection, select_k
 
+__version__ = "0.1.0"
+
 __all__ = [
     "BayesErrorEstimate",
     "Index",
