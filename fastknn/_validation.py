@@ -26,13 +26,17 @@ def _place(position: Any) -> str:
     return ", ".join(f"{axis} {at}" for axis, at in zip(("row", "column"), position, strict=False))
 
 
+def _join_masked_rows(X: Any) -> Any:
+    """A list of masked rows as one masked array, since asarray would drop their masks."""
+    return np.ma.stack(X) if isinstance(X, list | tuple) and X and np.ma.isMaskedArray(X[0]) else X
+
+
 def _as_array(X: Any, name: str) -> NDArray[Any]:
     if type(X) is np.ndarray:
         return X
     if hasattr(type(X), "todense"):
         raise TypeError(f"{name} is sparse, and fastknn searches dense data: pass {name}.toarray()")
-    if isinstance(X, list | tuple) and X and np.ma.isMaskedArray(X[0]):
-        X = np.ma.stack(X)  # asarray would drop the rows' masks
+    X = _join_masked_rows(X)
     if np.ma.isMaskedArray(X) and np.ma.is_masked(X):
         raise ValueError(f"{name} has a masked value at {_place(np.argwhere(X.mask)[0])}: {_MISSING_ADVICE}")
     if hasattr(type(X), "iloc") and X.ndim == 2:
