@@ -62,6 +62,7 @@ def _vote(
 def _count_right(predicted: Array, labels: Any, start: int) -> int:
     with rows_counted_from(start):
         true_classes, true = encode_labels(labels, len(predicted))
+    check_classes(true_classes)
     classes, codes = encode_labels(predicted, None)
     _, shared, true_shared = merge_classes(classes, true_classes)
     return int(np.count_nonzero(shared[codes] == true_shared[true]))

@@ -189,6 +189,7 @@ def test_column_names_are_checked():
         (lambda: KNNClassifier(weights="heavy").fit(TABLE, y), "heavy"),
         (lambda: KNNClassifier().fit(TABLE, y[1:]), "299"),
         (lambda: KNNClassifier().fit(TABLE, da.from_array(y[1:])), "299"),
+        (lambda: KNNClassifier().fit(TABLE, X[:, 0] > 0).score(Q, np.full(len(Q), 0.5)), "whole"),
     ],
 )
 def test_bad_arguments(call, message):
