@@ -43,7 +43,8 @@ def predict_and_search(data: Arrays) -> list[float]:
     from fastknn import KNNClassifier
 
     model = KNNClassifier(5).fit(data.X, data.y)
-    return in_turns(partial(model.predict, data.Q), partial(model.kneighbors, data.Q))
+    # predict frees the neighbours before it returns, so the search alone does too.
+    return in_turns(partial(model.predict, data.Q), lambda: len(model.kneighbors(data.Q)))
 
 
 def predict(shrink: int) -> Table:

@@ -2,7 +2,6 @@
 
 cdef enum:
     LINE = 64  # bytes in a cache line
-    HUGE_PAGE = 1 << 21
 
 
 cdef inline Py_ssize_t ceil_div(Py_ssize_t a, Py_ssize_t b) noexcept nogil:
@@ -16,14 +15,12 @@ cdef inline Py_ssize_t round_up(Py_ssize_t a, Py_ssize_t b) noexcept nogil:
 cdef void* allocate(list owner, Py_ssize_t size) except NULL:
     """`size` bytes, starting on a cache line, that live as long as `owner`.
 
-    Huge pages make first use several times cheaper. NumPy asks the OS for them on arrays of two or more,
-    so a large block is padded to that and starts on one. Padding that is never touched takes no memory.
+    NumPy allocates them because it asks the OS for huge pages, which makes first use far cheaper.
     """
-    cdef uintptr_t boundary = HUGE_PAGE if size >= HUGE_PAGE // 2 else LINE
-    cdef cnp.npy_intp padded = round_up(size, boundary) + 2 * boundary
+    cdef cnp.npy_intp padded = size + 2 * LINE
     cdef cnp.ndarray block = cnp.PyArray_EMPTY(1, &padded, cnp.NPY_UINT8, 0)
     owner.append(block)
-    return <void*>((<uintptr_t>cnp.PyArray_DATA(block) + boundary - 1) & ~(boundary - 1))
+    return <void*>((<uintptr_t>cnp.PyArray_DATA(block) + LINE - 1) & ~<uintptr_t>(LINE - 1))
 
 
 # Equal blocks of scratch memory, one for each thread.

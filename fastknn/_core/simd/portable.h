@@ -1,10 +1,16 @@
 /* Plain C for any CPU: lanes that the compiler may map to whatever vectors it has. */
 enum { LANES = 4, TILE_VECTORS = 4, TILE_QUERIES = 2, ROW_RANGE = 127, ROW_OFFSET = 0, PART_LANES = 1 };
 typedef double part;
-typedef union { int32_t i[4]; float f[4]; uint8_t u[16]; int8_t s[16]; } vi;
+typedef union { int32_t i[4]; float f[4]; int16_t h[8]; uint8_t u[16]; } vi;
 typedef vi vf;
 
-#define EACH(n, lane) vi r; for (int j = 0; j < n; j++) r.lane; return r
+/* GCC vectorises a short loop only if it has not unrolled it first. */
+#if defined(__GNUC__) && !defined(__clang__)
+#define KEEP_LOOP _Pragma("GCC unroll 1")
+#else
+#define KEEP_LOOP
+#endif
+#define EACH(n, lane) vi r; KEEP_LOOP for (int j = 0; j < n; j++) r.lane; return r
 #define LESSER(a, b) ((a) < (b) ? (a) : (b))
 #define GREATER(a, b) ((a) > (b) ? (a) : (b))
 
@@ -48,10 +54,13 @@ OP vi vi_load(const void *p) { vi r; memcpy(&r, p, 16); return r; }
 OP void vi_store(void *p, vi a) { memcpy(p, &a, 16); }
 OP vi vi_add(vi a, vi b) { EACH(4, i[j] = (int32_t)((uint32_t)a.i[j] + (uint32_t)b.i[j])); }
 OP int32_t vi_sum(vi a) { return a.i[0] + a.i[1] + a.i[2] + a.i[3]; }
-#define SIGNED_BYTE(a, k) ((int32_t)((uint32_t)a.i[j] << 8 * k) >> 24)
-#define PRODUCT(k) (int16_t)SIGNED_BYTE(row, k) * (int16_t)SIGNED_BYTE(query, k)
-OP vi bytes_dot(vi s, vi row, vi query) { EACH(4, i[j] = s.i[j] + PRODUCT(0) + PRODUCT(1) + PRODUCT(2) + PRODUCT(3)); }
-OP vi bytes_add(vi s, vi a) { EACH(4, i[j] = s.i[j] + a.u[4 * j] + a.u[4 * j + 1] + a.u[4 * j + 2] + a.u[4 * j + 3]); }
+/* In 16-bit lanes, which every vector unit can multiply: two products of codes within +-127 fit one. */
+#define LOW(a) ((int16_t)(uint16_t)(a.h[j] * 256) >> 8)
+OP vi pair_products(vi a, vi b) { EACH(8, h[j] = (int16_t)(LOW(a) * LOW(b) + (a.h[j] >> 8) * (b.h[j] >> 8))); }
+OP vi pair_sums(vi a) { EACH(8, h[j] = (int16_t)((a.h[j] & 255) + ((uint16_t)a.h[j] >> 8))); }
+OP vi halves_summed(vi a) { EACH(4, i[j] = ((int32_t)((uint32_t)a.i[j] << 16) >> 16) + (a.i[j] >> 16)); }
+OP vi bytes_dot(vi s, vi row, vi query) { return vi_add(s, halves_summed(pair_products(row, query))); }
+OP vi bytes_add(vi s, vi a) { return vi_add(s, halves_summed(pair_sums(a))); }
 OP vi bytes_min(vi a, vi b) { EACH(16, u[j] = LESSER(a.u[j], b.u[j])); }
 OP vi bytes_max(vi a, vi b) { EACH(16, u[j] = GREATER(a.u[j], b.u[j])); }
 OP vi bytes_gap(vi a, vi b) { EACH(16, u[j] = GREATER(a.u[j], b.u[j]) - LESSER(a.u[j], b.u[j])); }
