@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 Neighbors = tuple[NDArray[np.float64], NDArray[np.int64]]
 
 MAX_ROWS = 2**31 - 1024  # the engine numbers a segment's rows in int32
+USUAL_K = 10  # what to build for when no k is known
 MAX_COLUMNS = 1_000_000  # its allowances for rounding and overflow are proven up to here
 
 
@@ -188,7 +189,7 @@ class Index:
 
     def prepare(self) -> Self:
         """Build now all that queries would otherwise build once they repay it. Returns the index."""
-        self._review(math.inf)
+        self._review(math.inf, USUAL_K)
         return self
 
     def __getstate__(self) -> dict[str, Any]:
@@ -233,12 +234,12 @@ class Index:
         if self._state[0].asked + weight > self._state[0].review_at:
             if queries is not None:
                 self._state[0].check(queries, self._n_jobs)  # a bad query shouldn't wait for a build
-            self._review(self._state[0].asked + weight)
+            self._review(self._state[0].asked + weight, k or USUAL_K)
         searcher = self._state[0]
         searcher.asked += weight
         return searcher
 
-    def _review(self, expected: float) -> None:
+    def _review(self, expected: float, k: int) -> None:
         """Rebuild each part whose structure `expected` queries have outgrown."""
         with self._lock():
             parts = list(self._state[1])
@@ -249,7 +250,7 @@ class Index:
                     self._publish(parts, self._state[0].asked)
                     asked = expected - part.born
                     try:
-                        built, review_at = _plan.build(part.plain, asked, self._n_jobs)
+                        built, review_at = _plan.build(part.plain, asked, k, self._n_jobs)
                     except MemoryError:
                         if asked == math.inf:
                             raise

@@ -44,8 +44,11 @@ def first_review(segment: Segment) -> float:
     return 4 + (build + PYTHON_CYCLES / n) / scan
 
 
-def build(segment: Segment, asked: float, n_jobs: int | None) -> tuple[Segment, float]:
-    """The structure that `asked` queries repay, and the number of queries that may repay a better one."""
+def build(segment: Segment, asked: float, k: int, n_jobs: int | None) -> tuple[Segment, float]:
+    """The structure that `asked` queries repay, and the number of queries that may repay a better one.
+
+    k is that of the present call, as the best guess at later ones.
+    """
     if not segment.shape[0]:
         return segment, math.inf
     if forced:
@@ -56,7 +59,7 @@ def build(segment: Segment, asked: float, n_jobs: int | None) -> tuple[Segment, 
     on_trial = d <= NARROW and not powers  # a trial costs about as much as 200 queries
     if d <= (3 if powers else TREE_COLUMNS) or (on_trial and asked >= 2000 and _tree_is_quick(segment)):
         return _runtime.engine.with_tree(segment, LEAF_SIZE, n_jobs), math.inf
-    cells = _plan_cells(segment, asked, n_jobs)
+    cells = _plan_cells(segment, asked, k, n_jobs)
     review_at = min(cells.review_at, 20_000) if on_trial and asked < 2000 else cells.review_at
     return _runtime.engine.packed(cells.segment, cells.size, cells.arrangement, False, n_jobs), review_at
 
@@ -68,7 +71,7 @@ class _Cells(NamedTuple):
     review_at: float
 
 
-def _plan_cells(segment: Segment, asked: float, n_jobs: int | None) -> _Cells:
+def _plan_cells(segment: Segment, asked: float, k: int, n_jobs: int | None) -> _Cells:
     n, d = segment.shape
     plain = _Cells(segment, _cell_size(math.inf, d), "given", math.inf)
     if n < 1024:
@@ -84,13 +87,13 @@ def _plan_cells(segment: Segment, asked: float, n_jobs: int | None) -> _Cells:
     if asked < partition_at:
         return plain._replace(review_at=2 * partition_at)
     share, m, review_at = survey.share, 0, math.inf
-    looked = max(share * n, 1000)
+    looked = max(share * n, 1000, min(n, 4 * k))
     if segment.norm == "squares" and d >= 48 and survey.spread < d / 4:
-        segment, m, review_at = _project_if_repaid(segment, looked, asked, n_jobs)
+        segment, m, review_at = _project_if_repaid(segment, looked, asked, k, n_jobs)
     if m or share < (0.5 if segment.norm == "absolutes" else 0.95):  # boxes bound that norm less tightly
         return _Cells(segment, _cell_size(looked, m or d), "partition", review_at)
-    # Central rows first spare each query some 30 offers.
-    central_at = n * rearranging / (6000 + 30 * d) if survey.centrality > 0.3 else math.inf
+    # Central rows first spare each query some 3k offers.
+    central_at = n * rearranging / (k * (600 + 3 * d)) if survey.centrality > 0.3 else math.inf
     if central_at < math.inf and asked >= central_at:
         return plain._replace(arrangement="central", review_at=review_at)
     return plain._replace(review_at=min(review_at, 4 * central_at))
@@ -122,11 +125,11 @@ def _tree_is_quick(segment: Segment) -> bool:
 
 
 def _project_if_repaid(
-    segment: Segment, looked: float, asked: float, n_jobs: int | None
+    segment: Segment, looked: float, asked: float, k: int, n_jobs: int | None
 ) -> tuple[Segment, int, float]:
     """The segment with its best projection, or none; the components; and when to think again."""
     n, d = segment.shape
-    plain = looked * (d + 16) / 128 + 10 * d  # a query's cost without one
+    plain = looked * (d + 16) / 128 + 10 * d + 200 * k  # a query's cost without one
     # A trial may come to nothing, so it gets a third of the search's cost, less that of projecting the rows.
     budget = asked * plain / 3 - n * d - 4 * PYTHON_CYCLES
     sizes = [m for m in COMPONENTS if 2 * m <= d and min(n, 24 * m, 2048) * d * (4 + m / 5) <= budget]
@@ -136,7 +139,7 @@ def _project_if_repaid(
     survey = Survey(segment, min(24 * sizes[-1], 2048), n_jobs)
     basis = survey.principal_directions(sizes[-1])
     costs = {0: plain}
-    for m, survivors in zip(sizes, survey.survivors(basis, sizes), strict=True):
+    for m, survivors in zip(sizes, survey.survivors(basis, sizes, k), strict=True):
         projecting = d * (2 + m / 25)
         costs[m] = looked * (m + 16) / 128 + survivors * (120 + d / 6) + projecting * (1 + n / asked)
     m = min(costs, key=costs.__getitem__)

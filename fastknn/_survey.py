@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 Floats = NDArray[np.float32]
 
 PROBES = 32  # sampled rows that stand in for queries
-TYPICAL_RANK = 20  # a search for 10 neighbours spends most of its time with about this many within reach
 
 
 class Survey:
@@ -62,11 +61,11 @@ class Survey:
             )
         return basis
 
-    def survivors(self, basis: Floats, sizes: Sequence[int]) -> list[float]:
+    def survivors(self, basis: Floats, sizes: Sequence[int], k: int) -> list[float]:
         """For each number of leading components, the rows that a query's reach would not rule out.
 
         They are counted at the nearest and the fourth nearest sampled row, and the power law through
-        those two counts is followed to TYPICAL_RANK among all rows.
+        those two counts is followed to rank 2k among all rows, where the reach is for most of a search.
         """
         components = _runtime.engine.matmul(self._units, basis, self._n_jobs)
         reaches = np.partition(self._squares, (0, 3), axis=1)[:, (0, 3)] * 1.001 + 1e-6
@@ -77,7 +76,7 @@ class Survey:
             own = np.einsum("ij,ij->i", part, part) * self._lengths**2
             squares = self._squared_distances(self._products(part), own)
             near, far = (max(1, np.count_nonzero(squares <= reach[:, None]) / PROBES) for reach in reaches.T)
-            found.append(near * scale * (TYPICAL_RANK / scale) ** min(1, np.log(far / near) / np.log(4)))
+            found.append(near * scale * (2 * k / scale) ** min(1, np.log(far / near) / np.log(4)))
         return found
 
     def _products(self, vectors: Floats) -> Floats:
