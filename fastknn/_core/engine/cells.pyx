@@ -62,7 +62,8 @@ cdef inline int64_t log_norm(
     else:
         norm = norm_between(layout.space.norm, point, centre, layout.space.padded, 1)
     memcpy(&bits, &norm, 8)
-    return bits >> 45
+    # Under LARGEST whole octaves do, and leave more rows in their own order, which settles its many ties.
+    return bits >> (52 if layout.space.norm == LARGEST else 45)
 
 
 cdef struct Rings:

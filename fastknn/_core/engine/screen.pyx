@@ -27,13 +27,15 @@ cdef inline void sweep(
         steps = <const float*>operands.panel + operands.words * PANEL
         for q in range(queries):
             for v in range(TILE_VECTORS):
-                vi_store(&screen.sums[q * PANEL + v * LANES], sums[q * TILE_VECTORS + v])
                 value = tile_value(op, sums[q * TILE_VECTORS + v], steps + v * LANES, group[q].factor)
                 excess[q] = value if v == 0 else vf_min(excess[q], value)
             excess[q] = vf_sub(excess[q], vf_set(group[q].limit))
             least = excess[q] if q == 0 else vf_min(least, excess[q])
         if vf_le(least, vf_set(0)):
             passing = 0
+            for q in range(queries):
+                for v in range(TILE_VECTORS):
+                    vi_store(&screen.sums[q * PANEL + v * LANES], sums[q * TILE_VECTORS + v])
             for q in range(queries):
                 passing |= <unsigned>(vf_le(excess[q], vf_set(0)) != 0) << q
             take_tile(op, screen, cell, row, steps, group, passing)
@@ -132,6 +134,14 @@ cdef void visit(Screen* screen, const Cell* cell, Probe** probes, Py_ssize_t n) 
     cdef const Layout* layout = screen.layout
     cdef const Bench* bench = probes[0].pool.bench
     cdef Py_ssize_t count, measured, wasted
+    cdef const char* ahead = NULL
+    cdef const char* end = NULL
+    cdef Py_ssize_t share = 0
+    if n >= 16 * TILE_QUERIES and cell + screen.pieces < layout.cells + layout.n_cells:
+        # The next cell comes from memory a share at a time, while the tiles are busy with this one.
+        ahead = <const char*>cell[screen.pieces].panels
+        end = ahead + 4 * ceil_div(cell[screen.pieces].n, PANEL) * panel_words(layout)
+        share = round_up(ceil_div(end - ahead, ceil_div(n, TILE_QUERIES)), LINE)
     screen.screened += n * cell.n
     screen.float_visits -= screen.float_visits > 0
     if n > TILE_QUERIES:
@@ -139,6 +149,9 @@ cdef void visit(Screen* screen, const Cell* cell, Probe** probes, Py_ssize_t n) 
     # Making float32 panels costs more than a few queries can gain from them.
     while n > 0 and not layout.floats_only and not (screen.float_visits and n >= TILE_QUERIES):
         count, screen.doubtful, measured = min(n, TILE_QUERIES), 0, bench.measured
+        if ahead < end:
+            prefetch_bytes(ahead, share)
+            ahead += share
         prepare_group(layout, cell, probes, count)
         if layout.space.norm == SQUARES:
             screen_group(BYTE_DOT, screen, cell, probes, count)
