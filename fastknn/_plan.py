@@ -90,7 +90,8 @@ def _plan_cells(segment: Segment, asked: float, k: int, n_jobs: int | None) -> _
     looked = max(share * n, 1000, min(n, 4 * k))
     if segment.norm == "squares" and d >= 48 and survey.spread < d / 4:
         segment, m, review_at = _project_if_repaid(segment, looked, asked, k, n_jobs)
-    if m or share < (0.5 if segment.norm == "absolutes" else 0.95):  # boxes bound that norm less tightly
+    # Boxes bound sums of absolutes less tightly. On few rows, skipping some saves less than visits cost.
+    if m or share < (0.25 if n < 8192 else 0.5 if segment.norm == "absolutes" else 0.95):
         return _Cells(segment, _cell_size(looked, m or d), "partition", review_at)
     # Central rows first spare each query some 3k offers.
     central_at = n * rearranging / (k * (600 + 3 * d)) if survey.centrality > 0.3 else math.inf

@@ -178,6 +178,8 @@ cdef void search_batch(
                 (piece + 1) * layout.n_members // pieces, desk.scan_room,
             )
         for q in range(n):
+            if way == SCREEN and q + 1 < n and outgrows_cache(layout):
+                prefetch_likely(desk.active[q + 1])
             if desk.active[q].count:
                 settle(desk.active[q], 0)
             if q & 15 == 15 and stopped():

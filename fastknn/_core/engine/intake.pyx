@@ -87,7 +87,7 @@ cdef void measure_lengths(
             lengths[i] = sqrt(lengths[i])
     for i in range(n):
         if rows.d > 8 or lengths[i] <= 2.0**-450:
-            read_row(rows, first + i, room)
+            read_row(rows, first + i, 1, room)
             lengths[i] = euclidean(room, NULL, round_up(rows.d, 8))
 
 

@@ -183,13 +183,6 @@ cdef inline double key_of_distance(const Space* space, double value) noexcept no
     return key_of_length(space, value)
 
 
-cdef inline void divide(double* values, Py_ssize_t padded, double length) noexcept nogil:
-    cdef Py_ssize_t j
-    if length > 0:
-        for j in range(0, padded, 8):
-            vd_store(values + j, vd_div(vd_load(values + j), vd_set(length)))
-
-
 cdef inline void to_sphere(const double* angles, double* point) noexcept nogil:
     """`point` may be `angles` itself."""
     cdef double latitude = angles[0], longitude = angles[1], ring = cos(latitude)

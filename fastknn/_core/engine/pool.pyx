@@ -235,11 +235,32 @@ cdef void keep_exact_keys(Pool* pool, const double* keys, const double* rows, Py
     trim(pool)
 
 
+cdef inline bint outgrows_cache(const Layout* layout) noexcept nogil:
+    return layout.rows.n * layout.rows.d * layout.rows.item_size > 1 << 19
+
+
+cdef inline void prefetch_values(const Layout* layout, Py_ssize_t row) noexcept nogil:
+    prefetch_row(&layout.rows, row)
+    if layout.lengths != NULL:
+        prefetch(layout.lengths + row)
+
+
+cdef void prefetch_likely(const Pool* pool) noexcept nogil:
+    """Start fetching the first rows that `settle` will measure, while another pool is being settled."""
+    cdef Py_ssize_t i, left = 2 * TOGETHER + rows_ahead(&pool.bench.layout.rows)
+    for i in range(pool.count):
+        if pool.high[i] <= pool.reach:
+            prefetch_values(pool.bench.layout, <Py_ssize_t>pool.rows[i])
+            left -= 1
+            if left == 0:
+                break
+
+
 cdef void measure(Pool* pool, double* rows, Py_ssize_t n) noexcept nogil:
     """Take the exact distance to n rows, and keep those that count. `rows` has room for 8 more."""
     cdef Bench* bench = pool.bench
     cdef const Layout* layout = bench.layout
-    cdef Py_ssize_t i, j, fetched = 0, ahead = TOGETHER + rows_ahead(&layout.rows)
+    cdef Py_ssize_t i, j, fetched = 0, ahead = 2 * TOGETHER + rows_ahead(&layout.rows)
     cdef double* keys = pool.distances + pool.kept
     cdef const void* sources[TOGETHER]
     cdef Kind kind
@@ -248,8 +269,8 @@ cdef void measure(Pool* pool, double* rows, Py_ssize_t n) noexcept nogil:
         return
     vd_store(rows + n, vd_set(rows[n - 1]))
     for i in range(0, n, 4):
-        while fetched < min(n, i + ahead) and layout.rows.n * layout.rows.row_step > 1 << 19:  # beyond L2
-            prefetch_row(&layout.rows, <Py_ssize_t>rows[fetched])
+        while fetched < min(n, i + ahead) and outgrows_cache(layout):
+            prefetch_values(layout, <Py_ssize_t>rows[fetched])
             fetched += 1
         if layout.space.family >= MINKOWSKI:
             for j in range(i, min(i + TOGETHER, n)):

@@ -143,25 +143,39 @@ cdef inline vd load_lanes(Kind kind, const void* row, Py_ssize_t j, Py_ssize_t n
     return vd_load_floats(<const float*>row + j) if n == 8 else vd_load_floats_n(<const float*>row + j, n)
 
 
-cdef inline void read_floats(Kind kind, const void* row, Py_ssize_t d, double* out) noexcept nogil:
+cdef inline void read_floats(
+    Kind kind, const void* row, Py_ssize_t d, double divisor, double* out
+) noexcept nogil:
     cdef Py_ssize_t j
+    cdef vd x
     for j in range(0, d & ~7, 8):
-        vd_store(out + j, load_lanes(kind, row, j, 8))
+        x = load_lanes(kind, row, j, 8)
+        vd_store(out + j, x if divisor == 1 else vd_div(x, vd_set(divisor)))
     if d & 7:
-        vd_store(out + (d & ~7), load_lanes(kind, row, d & ~7, d & 7))
+        x = load_lanes(kind, row, d & ~7, d & 7)
+        vd_store(out + (d & ~7), x if divisor == 1 else vd_div(x, vd_set(divisor)))
 
 
-cdef inline void read_row(const Rows* rows, Py_ssize_t row, double* out) noexcept nogil:
-    """One row as float64, padded with zeros to whole vectors, as every point in the engine is."""
+cdef inline void divide(double* values, Py_ssize_t padded, double divisor) noexcept nogil:
+    read_floats(FLOAT64, values, padded, divisor, values)
+
+
+cdef inline void read_row(const Rows* rows, Py_ssize_t row, double divisor, double* out) noexcept nogil:
+    """One row as float64, padded with zeros to whole vectors, as every point in the engine is.
+
+    Dividing here lets the slow divisions run while the rest of the row is on its way from memory.
+    """
     cdef const char* first = rows.data + row * rows.row_step
     cdef Py_ssize_t d = rows.d
     if rows.kind == FLOAT64 and rows.column_step == 8:
-        read_floats(FLOAT64, first, d, out)
+        read_floats(FLOAT64, first, d, divisor, out)
     elif rows.kind == FLOAT32 and rows.column_step == 4:
-        read_floats(FLOAT32, first, d, out)
+        read_floats(FLOAT32, first, d, divisor, out)
     else:
         vd_store(out + ((d - 1) & ~7), vd_set(0))
         widen(rows.kind, first, rows.column_step, d, out)
+        if divisor != 1:
+            divide(out, round_up(d, 8), divisor)
 
 
 cdef inline void prefetch_row(const Rows* rows, Py_ssize_t row) noexcept nogil:

@@ -66,15 +66,20 @@ cdef inline Py_ssize_t member(const Layout* layout, Py_ssize_t i) noexcept nogil
 
 cdef inline bint read_values(const Layout* layout, Py_ssize_t row, double* out) noexcept nogil:
     """A row as the metrics take it: under cosine, at length 1. False for a zero vector under cosine."""
+    cdef Py_ssize_t padded = layout.space.padded
     cdef double length
-    read_row(&layout.rows, row, out)
+    if layout.lengths != NULL and layout.lengths[row] >= 2.0**-1000:
+        read_row(&layout.rows, row, layout.lengths[row], out)
+        return True
+    read_row(&layout.rows, row, 1, out)
     if layout.space.family != COSINE:
         return True
-    length = layout.lengths[row] if layout.lengths != NULL else euclidean(out, NULL, layout.space.padded)
+    length = euclidean(out, NULL, padded)
     if 0 < length < 2.0**-1000:  # too near underflow to have all its digits
-        divide(out, layout.space.padded, 2.0**-600)
-        length = euclidean(out, NULL, layout.space.padded)
-    divide(out, layout.space.padded, length)
+        divide(out, padded, 2.0**-600)
+        length = euclidean(out, NULL, padded)
+    if length > 0:
+        divide(out, padded, length)
     return length > 0
 
 
