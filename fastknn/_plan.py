@@ -91,7 +91,8 @@ def _plan_cells(segment: Segment, asked: float, k: int, n_jobs: int | None) -> _
     if segment.norm == "squares" and d >= 48 and survey.spread < d / 4:
         segment, m, review_at = _project_if_repaid(segment, looked, asked, k, n_jobs)
     # Boxes bound sums of absolutes less tightly. On few rows, skipping some saves less than visits cost.
-    if m or share < (0.25 if n < 8192 else 0.5 if segment.norm == "absolutes" else 0.95):
+    prunes = share < (0.25 if n < 8192 else 0.5 if segment.norm == "absolutes" else 0.95)
+    if m or prunes or survey.crowd > 0.01:
         return _Cells(segment, _cell_size(looked, m or d), "partition", review_at)
     # Central rows first spare each query some 3k offers.
     central_at = n * rearranging / (k * (600 + 3 * d)) if survey.centrality > 0.3 else math.inf
