@@ -12,6 +12,7 @@ METRICS = [
     ("manhattan", 2),
     ("chebyshev", 2),
     ("minkowski", 1.2),
+    ("minkowski", 2.5),
     ("minkowski", 3),
     ("minkowski", 200),
     ("haversine", 2),

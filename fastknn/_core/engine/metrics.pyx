@@ -147,18 +147,36 @@ cdef inline double euclidean(const double* a, const double* b, Py_ssize_t padded
     return sqrt(squares)
 
 
+cdef inline vd to_power(vd x, double p) noexcept nogil:
+    """Small whole and half powers are multiplied out, which is many times faster than libm."""
+    cdef double[8] lanes
+    cdef vd result
+    cdef int i
+    if p <= 16 and 2 * p == floor(2 * p):
+        result = vd_set(1) if p == floor(p) else vd_sqrt(x)
+        for i in range(<int>p):
+            result = vd_mul(result, x)
+        return result
+    vd_store(lanes, x)
+    for i in range(8):
+        lanes[i] = pow(lanes[i], p) if lanes[i] else 0
+    return vd_load(lanes)
+
+
 cdef double minkowski(const Space* space, const double* a, const double* b) noexcept nogil:
     """The plain formula, which keeps ties between integers exact; in units of the largest gap if it must."""
     cdef double unit = norm_between(LARGEST, a, b, space.padded, 1)
     cdef double[8] parts
     cdef Py_ssize_t j
+    cdef vd gaps, total = vd_set(0)
     cdef int exponent
     frexp(unit, &exponent)
     if unit == 0 or space.p * (abs(exponent) + 1) < 900:
         unit = 1
-    vd_store(parts, vd_set(0))
-    for j in range(space.d):
-        parts[j & 7] += pow(fabs(a[j] - b[j]) / unit, space.p)
+    for j in range(0, space.padded, 8):
+        gaps = vd_abs(vd_sub(vd_load(a + j), vd_load(b + j)))
+        total = vd_add(total, to_power(gaps if unit == 1 else vd_div(gaps, vd_set(unit)), space.p))
+    vd_store(parts, total)
     return unit * pow(sum_in_order(parts), 1 / space.p)
 
 
