@@ -154,7 +154,7 @@ cdef inline vd to_power(vd x, double p) noexcept nogil:
     cdef int i
     if p <= 16 and 2 * p == floor(2 * p):
         result = vd_set(1) if p == floor(p) else vd_sqrt(x)
-        for i in range(<int>p):
+        for _ in range(<int>p):
             result = vd_mul(result, x)
         return result
     vd_store(lanes, x)
