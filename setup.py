@@ -13,11 +13,11 @@ CORE = Path("fastknn/_core")
 PLATFORM = sysconfig.get_platform().lower()
 
 # Instruction set -> its flags for (GCC or Clang, MSVC). cpu.pyx probes for the same features.
+AVX2 = ["-mavx2", "-mfma", "-mf16c"]
 X86 = {
-    "avx512": ([f"-m{f}" for f in ("avx512f", "avx512bw", "avx512dq", "avx512vl", "avx512vnni", "fma")],
-               ["/arch:AVX512"]),
-    "avx2": (["-mavx2", "-mfma"], ["/arch:AVX2"]),
-}  # fmt: skip
+    "avx512": ([*AVX2, *(f"-mavx512{part}" for part in ("f", "bw", "dq", "vl", "vnni"))], ["/arch:AVX512"]),
+    "avx2": (AVX2, ["/arch:AVX2"]),
+}
 ARM = {"neon": (["-march=armv8.2-a+dotprod"], [])}
 ISAS: dict[str, tuple[list[str], list[str]]] = {"portable": ([], [])}
 if PLATFORM.endswith(("x86_64", "amd64")):

@@ -64,19 +64,21 @@ class Survey:
     def survivors(self, basis: Floats, sizes: Sequence[int], k: int) -> list[float]:
         """For each number of leading components, the rows that a query's reach would not rule out.
 
-        They are counted at the nearest and the fourth nearest sampled row, and the power law through
-        those two counts is followed to rank 2k among all rows, where the reach is for most of a search.
+        For most of a search the reach is near rank 2k among all rows. They are counted at the sampled row
+        of about that rank and at four times its rank, and the power law through the two counts is followed.
         """
         components = _runtime.engine.matmul(self._units, basis, self._n_jobs)
-        reaches = np.partition(self._squares, (0, 3), axis=1)[:, (0, 3)] * 1.001 + 1e-6
         scale = self._n_rows / len(components)
+        rank = min(max(1, round(2 * k / scale)), (len(components) - 1) // 4)
+        places = rank - 1, 4 * rank - 1
+        reaches = np.partition(self._squares, places, axis=1)[:, places] * 1.001 + 1e-6
         found = []
         for m in sizes:
             part = components[:, :m]
             own = np.einsum("ij,ij->i", part, part) * self._lengths**2
             squares = self._squared_distances(self._products(part), own)
             near, far = (max(1, np.count_nonzero(squares <= reach[:, None]) / PROBES) for reach in reaches.T)
-            found.append(near * scale * (2 * k / scale) ** min(1, np.log(far / near) / np.log(4)))
+            found.append(near * scale * (2 * k / scale / rank) ** min(1, np.log(far / near) / np.log(4)))
         return found
 
     def _products(self, vectors: Floats) -> Floats:

@@ -1,7 +1,7 @@
 # The vector primitives that the engine is written in. No pointer needs more than its type's alignment.
 # A mask has one bit a lane, the first lane lowest.
 
-from libc.stdint cimport int32_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, uint8_t, uint16_t, uint64_t
 
 
 cdef extern from "simd/simd.h" nogil:
@@ -15,6 +15,7 @@ cdef extern from "simd/simd.h" nogil:
     int first_bit(uint64_t mask)  # the position of the lowest set bit; mask is not 0
     int count_bits(unsigned mask)  # the set bits of an 8-bit mask
     unsigned first_lanes(Py_ssize_t n)  # the mask of the lanes below n, of 8
+    float from_half(uint16_t bits)  # a float16's value
     void prefetch(const void* address)  # a hint; any address is allowed
 
     # Eight float64 lanes on every instruction set, with IEEE rounding of each operation.
@@ -25,6 +26,8 @@ cdef extern from "simd/simd.h" nogil:
     vd vd_load_n(const double* p, Py_ssize_t n, double rest)  # reads only the lanes below n
     vd vd_load_floats(const float* p)
     vd vd_load_floats_n(const float* p, Py_ssize_t n)  # the other lanes are 0
+    vd vd_load_halves(const uint16_t* p)  # float16
+    vd vd_load_ints(const void* p, int size, bint is_signed)  # of 1 or 2 bytes each
     void vd_store(double* p, vd a)
     void vd_store_n(double* p, vd a, Py_ssize_t n)  # writes only the lanes below n
     void vd_store_chosen(double* p, vd a, unsigned mask)  # the chosen lanes in order; may overwrite all 8
@@ -41,6 +44,7 @@ cdef extern from "simd/simd.h" nogil:
     unsigned vd_lt(vd a, vd b)
     unsigned vd_le(vd a, vd b)
     vd vd_add_if_lt(vd total, vd x, vd a, vd b)  # total + x where a < b, else total
+    void vd_transpose(vd* eight)  # in place: lane j of vector i becomes lane i of vector j
     double vd_sum(vd a)  # in any order: never used for a reported distance
     double vd_least(vd a)
     double vd_greatest(vd a)

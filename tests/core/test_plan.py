@@ -47,7 +47,7 @@ def work(index, Q):
     """For a query on a prepared index: the shares of the rows that it looks at, and that it measures."""
     before = index.prepare()._state[0].work
     index.query(Q, K)
-    return np.subtract(index._state[0].work, before) / (len(Q) * len(index))
+    return np.subtract(index._state[0].work, before)[:2] / (len(Q) * len(index))
 
 
 def is_built(index):

@@ -17,7 +17,7 @@ cdef struct Probe:
     const double* point  # in the cells' space
     const double* origin  # the one that `code` was made for
     Code code
-    double bonus, square, drift, blur, rounding  # left by aim for take
+    double bonus, square, drift, blur, slack, rounding  # left by aim for take
     int32_t* held  # not NULL while its first sums are held back: see `open_with_best`
     int32_t home  # its leaf
     uint8_t* codes
@@ -46,18 +46,20 @@ cdef inline void follow_reach(Probe* probe, const Layout* layout) noexcept nogil
 #   (|s a|^2 - s^2 E^2) - 2 t s (a.b + blur + R E / t)  <=  R^2 - square.
 # The first bracket is the row's base; blur + R E / t is the bonus that the sum starts from. Each float32
 # rounding is under 2^-24 of the base, the square, R^2 or the bonus, and each of these is given 2^-19.
+# If the rows are all about as long, |s a| <= L is tighter than s A: then slack = 2 t F L replaces blur.
 
 cdef inline void aim_squares(Probe* probe, const Cell* cell, double radius) noexcept nogil:
     cdef double t = probe.code.step, inverse = 1 / cell.unit, wide, room
     cdef bint far = radius > cell.radius
     probe.square = t * t * (probe.code.true_size if far else probe.code.size)
     probe.drift = 0 if far else t * probe.code.error
-    probe.blur = cell.size * probe.code.error if far else 0
+    probe.blur = cell.size * probe.code.error if far and cell.radius < cell.longest else 0
+    probe.slack = 2 * t * probe.code.error * cell.longest if far and cell.radius >= cell.longest else 0
     wide = radius + probe.drift
     probe.rounding = t * t * (
         probe.code.size + probe.code.true_size
     ) * 2.0**-19 + cell.unit * cell.unit * 1e-30
-    room = wide * wide * (1 + 2.0**-19) - probe.square + probe.rounding
+    room = (wide * wide + probe.slack) * (1 + 2.0**-19) - probe.square + probe.rounding
     probe.bonus = (probe.blur + wide * cell.error / t) * (1 + 2.0**-19) + 1
     if probe.bonus > 2.0**29:  # too much for the sum: grant every row the most that it could be worth
         room, probe.bonus = room + 2 * t * cell.unit * probe.bonus, 0
@@ -69,20 +71,27 @@ cdef inline void aim_squares(Probe* probe, const Cell* cell, double radius) noex
         probe.factor, probe.limit = 0, FLT_MAX
 
 
+cdef inline void offer_squares(
+    Pool* pool, double middle, double rounding, double doubt, double error, Py_ssize_t row
+) noexcept nogil:
+    """With D^2 = middle +- (rounding + doubt), the distance is within D +- error. Square that."""
+    cdef double most = max(middle + rounding, 0)
+    doubt += 2 * sqrt(most + doubt) * error
+    offer(pool, middle - rounding - doubt, most + error * error + pool.bench.caution * doubt, row)
+
+
 cdef inline void take_squares(
     Probe* probe, const Cell* cell, double step, double base, int32_t total, Py_ssize_t row
 ) noexcept nogil:
-    """With D^2 = middle +- doubt, the distance is within D +- error; and (D - e)^2 >= D^2 - 2 D e."""
     cdef double t = probe.code.step, s = step * cell.unit, error = s * cell.error
     cdef double size = base * (cell.unit * cell.unit) + error * error
     cdef double middle = size + probe.square - 2 * t * s * (total - probe.bonus)
-    cdef double doubt = 2 * t * s * probe.blur + (size + error * error) * 2.0**-18 + probe.rounding
-    cdef double most = sqrt(max(middle + doubt, 0))
-    error += probe.drift
+    cdef double rounding = (size + error * error) * 2.0**-18 + probe.rounding
+    cdef double doubt = 2 * t * s * probe.blur + probe.slack
     if base == -FLT_MAX:  # a wild row: see choose_unit
         offer(probe.pool, 0, DBL_MAX, row)
-        return
-    offer(probe.pool, middle - doubt - 2 * most * error, (most + error) * (most + error), row)
+    else:
+        offer_squares(probe.pool, middle, rounding, doubt, error + probe.drift, row)
 
 
 # Bytes, ABSOLUTES and LARGEST. Rows and query share the step s, and the query is clamped to the grid,
@@ -161,7 +170,7 @@ cdef inline void take_record(Probe* probe, const Layout* layout, Py_ssize_t slot
     """One row that passed on its projection: bound it by its whole codes, as in "near" above."""
     cdef const Record* record = <Record*>(layout.projection.records + slot * layout.projection.record_size)
     cdef const uint8_t* codes = <uint8_t*>(record + 1)
-    cdef double s = record.step, t = probe.whole.step, sizes, middle, error, most
+    cdef double s = record.step, t = probe.whole.step, sizes, middle, error
     cdef vi even = vi_set(0), odd = vi_set(0)
     cdef Py_ssize_t j = 0
     cdef int32_t product
@@ -171,10 +180,5 @@ cdef inline void take_record(Probe* probe, const Layout* layout, Py_ssize_t slot
     product = <int32_t>(<int64_t>vi_sum(even) + vi_sum(odd) - <int64_t>(ROW_OFFSET * probe.whole.total))
     sizes = s * s * record.size + t * t * probe.whole.size
     middle, error = sizes - 2 * s * t * product, s * record.error + t * probe.whole.error
-    if middle - sizes * 1e-14 > (probe.length + error) * (probe.length + error):
-        return
-    most = sqrt(max(middle, 0) + sizes * 1e-14)
-    offer(
-        probe.pool, middle - sizes * 1e-14 - 2 * most * error, (most + error) * (most + error),
-        layout.slots[slot],
-    )
+    if middle - sizes * 1e-14 <= (probe.length + error) * (probe.length + error):
+        offer_squares(probe.pool, middle, sizes * 1e-14, 0, error, layout.slots[slot])

@@ -5,8 +5,8 @@ cdef struct Request:
     const Layout* layouts
     Py_ssize_t n_layouts
     Layout queries
-    bint own_rows  # the queries are the index's rows from queries.first on
-    const int64_t* groups
+    bint drops_own_row  # the queries are the index's rows from queries.first on, and k counts their own
+    const int64_t* groups  # the same, but their whole group is excluded
     Py_ssize_t k
     const double* radii  # NULL: top-k
     double* distances
@@ -21,10 +21,11 @@ cdef struct Request:
 
 cdef struct Desk:
     bint ready, loaded
+    double caution  # for a batch's first search
     Bench bench
     Pool* pools
     Pool** active
-    Py_ssize_t n_active, scanned
+    Py_ssize_t n_active, scanned, retried
     Level* levels
     double* scan_room
     Screen* screen
@@ -54,7 +55,7 @@ cdef Py_ssize_t furnish(const Request* request, Desk* desk, char* base) noexcept
     cdef uintptr_t cursor = <uintptr_t>base
     cdef const Space* space = &request.queries.space
     cdef const Layout* layout
-    cdef Py_ssize_t i, batch = request.batch, depth = 0, m = 0, k = wanted(request)
+    cdef Py_ssize_t i, batch = request.batch, depth = 0, m = 0, k = wanted(request), masks = 0
     cdef Py_ssize_t limit, waiting, room
     cdef bint scans = False, screens = False
     cdef Pool pool
@@ -64,11 +65,15 @@ cdef Py_ssize_t furnish(const Request* request, Desk* desk, char* base) noexcept
         screens |= way_of(layout, k) == SCREEN
         scans |= way_of(layout, k) == SCAN
     # Bounds leave more offers waiting the wider the rows, as distances crowd together.
-    limit = 2 * k + 64 + (min(space.d, 256) * (k + 64) // 128 if screens else 0)
+    limit = 2 * k + 64 + (min(space.d, 512) * (k + 64) // 128 if screens else 0)
     waiting, room = limit + BURST, k + limit + BURST + 8
+    for i in range(request.n_layouts if screens else 0):
+        if shares_rows(request.layouts + i, min(batch, measured_together(space)) * (limit + BURST)):
+            masks = max(masks, request.layouts[i].rows.n)
     carve(&cursor, sizeof(Desk))
     desk.bench = Bench(
-        request.layouts, False, <double*>carve(&cursor, 8 * TOGETHER * space.padded),
+        request.layouts, False, 1, <double*>carve(&cursor, 64 * space.padded),
+        <uint64_t*>carve(&cursor, 8 * masks),
         <double*>carve(&cursor, 8 * sort_spare(room)), request.groups, request.k, limit, 0, 0,
         &request.queries.rows,
     )
@@ -76,9 +81,11 @@ cdef Py_ssize_t furnish(const Request* request, Desk* desk, char* base) noexcept
         &cursor, batch * sizeof(Pool*)
     )
     desk.levels = <Level*>carve(&cursor, 2 * depth * sizeof(Level))
-    desk.scan_room = <double*>carve(&cursor, 8 * scan_room(space) if scans else 0)
+    desk.scan_room = <double*>carve(&cursor, 8 * scan_room(space, batch) if scans else 0)
     desk.screen = furnish_screen(&cursor, base != NULL, space.padded, batch, depth, m) if screens else NULL
-    desk.ready, desk.loaded, desk.scanned = True, False, 0
+    desk.ready, desk.loaded, desk.scanned, desk.retried = True, False, 0, 0
+    # In d columns, independent errors add up to about 1 / sqrt(d) of their worst case.
+    desk.caution = min(1, 2.5 / sqrt(space.d)) if screens and k and space.norm == SQUARES else 1
     pool.bench, pool.spare, pool.room, pool.on_heap = &desk.bench, desk.bench.spare, room, False
     for i in range(batch):
         pool.values = <double*>carve(&cursor, 8 * space.padded)
@@ -141,10 +148,8 @@ cdef void load_batch(const Request* request, Desk* desk, Py_ssize_t start, Py_ss
     desk.n_active, desk.loaded = 0, True
     for i in range(n):
         pool, query = desk.pools + i, query_at(request, start + i)
-        start_pool(
-            pool, &queries.space, INFINITY if request.radii == NULL else request.radii[query],
-            queries.first + query if request.own_rows else -1,
-        )
+        start_pool(pool, &queries.space, INFINITY if request.radii == NULL else request.radii[query])
+        pool.query, pool.group = query, 0 if request.groups == NULL else request.groups[queries.first + query]
         pool.home = -1 if request.order == NULL else request.order[start + i - request.start].key
         pool.is_zero = not read_values(queries, query, pool.values)
         if queries.space.family == HAVERSINE:
@@ -158,7 +163,7 @@ cdef void search_batch(
 ) noexcept nogil:
     """Search one of `pieces` shares of every segment, and measure what is offered."""
     cdef const Layout* layout
-    cdef Py_ssize_t i, q, n = desk.n_active
+    cdef Py_ssize_t i, q, together, n = desk.n_active
     cdef Way way
     for i in range(request.n_layouts if n else 0):
         layout = desk.bench.layout = request.layouts + i
@@ -177,21 +182,29 @@ cdef void search_batch(
                 desk.active, n, layout, piece * layout.n_members // pieces,
                 (piece + 1) * layout.n_members // pieces, desk.scan_room,
             )
-        for q in range(n):
-            if way == SCREEN and q + 1 < n and outgrows_cache(layout):
-                prefetch_likely(desk.active[q + 1])
-            if desk.active[q].count:
-                settle(desk.active[q], 0)
-            if q & 15 == 15 and stopped():
+        q, together = 0, n if n == 1 else ceil_div(n, ceil_div(n, measured_together(&layout.space)))
+        while q < n:
+            settle(desk.active + q, min(together, n - q), 0)
+            q += together
+            if n > 16 and stopped():
                 return
 
 
-cdef void deliver(const Request* request, Pool* pool, Py_ssize_t query) noexcept nogil:
+cdef inline void write_pairs(
+    const Pool* pool, Py_ssize_t start, Py_ssize_t stop, double* distances, int64_t* indices
+) noexcept nogil:
+    cdef const double* nearest = pool.distances
+    cdef const double* found = pool.found
+    cdef Py_ssize_t i
+    for i in range(start, stop):
+        distances[i], indices[i] = nearest[i], <int64_t>found[i]
+
+
+cdef bint deliver(const Request* request, Pool* pool) noexcept nogil:
+    """Write out a pool's answer, unless it rests on a wrong guess."""
     cdef double* distances
     cdef int64_t* indices
-    cdef double* found
-    cdef double* nearest
-    cdef Py_ssize_t i, kept
+    cdef Py_ssize_t i, own = 0, query = pool.query, width = request.k - request.drops_own_row
     for i in range(request.n_layouts):
         if request.layouts[i].next_copy != NULL:
             keep_copies(pool, request.layouts, request.n_layouts)
@@ -200,26 +213,55 @@ cdef void deliver(const Request* request, Pool* pool, Py_ssize_t query) noexcept
         for i in range(request.n_layouts):
             keep_zero_vectors(pool, request.layouts + i)
     put_in_order(pool)
+    if pool.bench.caution < 1 and not is_proven(pool, &request.queries.space):
+        return False
     if request.radii == NULL:
-        distances, indices = request.distances + query * request.k, request.indices + query * request.k
+        distances, indices = request.distances + query * width, request.indices + query * width
         if pool.kept < request.k:
             pool.bench.faults |= TOO_FEW_FOUND
+            return True
     else:
         distances = request.blocks[query] = <double*>malloc(16 * pool.kept) if pool.kept else NULL
         if pool.kept and distances == NULL:
             pool.bench.faults |= OUT_OF_MEMORY
-            return
+            return True
         indices, request.indices[query] = <int64_t*>(distances + pool.kept), pool.kept
-    found, nearest, kept = pool.found, pool.distances, pool.kept
-    for i in range(kept):
-        distances[i], indices[i] = nearest[i], <int64_t>found[i]
+    if not request.drops_own_row:
+        write_pairs(pool, 0, pool.kept, distances, indices)
+        return True
+    while own < width and pool.found[own] != request.queries.first + query:  # copies may crowd it out
+        own += 1
+    write_pairs(pool, 0, own, distances, indices)
+    write_pairs(pool, own + 1, pool.kept, distances - 1, indices - 1)
+    return True
+
+
+cdef void answer_batch(const Request* request, Desk* desk, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    load_batch(request, desk, start, n)
+    desk.bench.caution = desk.caution if n >= TILE_QUERIES else 1
+    search_batch(request, desk, 0, 1)
+    desk.n_active = 0
+    for i in range(n):
+        desk.active[desk.n_active] = desk.pools + i
+        desk.n_active += not deliver(request, desk.pools + i)
+    if desk.n_active:
+        if 32 * (desk.n_active - 1) >= n:
+            desk.caution = min(1, 2 * desk.caution)
+        desk.bench.caution = 1
+        desk.retried += desk.n_active
+        for i in range(desk.n_active):
+            start_pool(desk.active[i], &request.queries.space, INFINITY)
+        search_batch(request, desk, 0, 1)
+        for i in range(desk.n_active):
+            deliver(request, desk.active[i])
 
 
 cdef void answer_queries(void* context, Py_ssize_t item, int thread) noexcept nogil:
     """A task that takes a share of the queries."""
     cdef Request* request = <Request*>context
     cdef Desk* desk = desk_of(request, thread)
-    cdef Py_ssize_t total = request.stop - request.start, i, n, ahead
+    cdef Py_ssize_t total = request.stop - request.start, n, ahead, k = request.k - request.drops_own_row
     cdef Py_ssize_t start = request.start + share_start(total, item, request.items)
     cdef Py_ssize_t stop = request.start + share_start(total, item + 1, request.items)
     while start < stop:
@@ -228,12 +270,9 @@ cdef void answer_queries(void* context, Py_ssize_t item, int thread) noexcept no
             ahead = query_at(request, start + 4)
             prefetch_row(&request.queries.rows, ahead)
             if request.radii == NULL:
-                prefetch_bytes(request.distances + ahead * request.k, 8 * min(request.k, 128))
-                prefetch_bytes(request.indices + ahead * request.k, 8 * min(request.k, 128))
-        load_batch(request, desk, start, n)
-        search_batch(request, desk, 0, 1)
-        for i in range(n):
-            deliver(request, desk.pools + i, query_at(request, start + i))
+                prefetch_bytes(request.distances + ahead * k, 8 * min(k, 128))
+                prefetch_bytes(request.indices + ahead * k, 8 * min(k, 128))
+        answer_batch(request, desk, start, n)
         start += n
         if desk.bench.faults or (start & 31 == 0 or request.k > 1000) and stopped():
             return
@@ -273,7 +312,7 @@ cdef void deliver_merged(void* context, Py_ssize_t _item, int _thread) noexcept 
                 for i in range(desk.pools[q].kept):
                     keep(first.pools + q, desk.pools[q].distances[i], <Py_ssize_t>desk.pools[q].found[i])
     for q in range(request.stop - request.start):
-        deliver(request, first.pools + q, query_at(request, request.start + q))
+        deliver(request, first.pools + q)
 
 
 cdef int clear_desks(Request* request, Py_ssize_t* work) noexcept nogil:
@@ -288,6 +327,7 @@ cdef int clear_desks(Request* request, Py_ssize_t* work) noexcept nogil:
             faults |= desk.bench.faults
             work[0] += desk.scanned + (desk.screen.screened if desk.screen != NULL else 0)
             work[1] += desk.bench.measured
+            work[2] += desk.retried
             for i in range(request.batch):
                 if desk.pools[i].on_heap:
                     free(desk.pools[i].distances)

@@ -242,7 +242,7 @@ cdef inline void open_with_best(
     memset(taken, 0, sizeof(taken) if n > 16 * PANEL else 8 * 16)
     probe.limit = opening_limit(
         op, probe, cell, <const float*>cell.panels + code_words(layout) * PANEL, panel_words(layout),
-        ceil_div(n, PANEL), pool.bench.k + (pool.own_row >= 0),
+        ceil_div(n, PANEL), pool.bench.k,
     )
     pool.trigger = pool.bench.limit
     take_held(op, screen, cell, n, probe, 0, taken)

@@ -9,10 +9,6 @@
 #   haversine    on the unit sphere     SQUARES     the squared chord  its own routine
 #   minkowski    the row                the nearest of the three       its own routine
 
-cdef enum:
-    TOGETHER = 4  # rows summed side by side, as one sum alone waits on its own additions
-
-
 cdef enum Norm:
     SQUARES, ABSOLUTES, LARGEST
 
@@ -88,16 +84,16 @@ cdef inline void add_terms(
         totals[i] = combine(norm, totals[i], term(norm, gap if scale == 1 else vd_mul(gap, vd_set(scale))))
 
 
-cdef inline void norms_to(
+cdef inline void sum_lanes(
     Norm norm, Kind kind, int count, const void** rows, const double* point, Py_ssize_t d, double scale,
-    double* out,
+    vd* out,
 ) noexcept nogil:
-    """The norms from count <= TOGETHER rows of d values to a point, or to the origin if that is NULL.
+    """The terms from count <= 4 rows of d values to a point, or to the origin if that is NULL.
 
     This is the contract's order of summation: lane j takes the columns j mod 8, and lanes add left to right.
+    Rows go side by side, as one sum alone waits on its own additions.
     """
-    cdef vd[TOGETHER] totals
-    cdef double[8] parts
+    cdef vd[4] totals
     cdef Py_ssize_t j
     cdef int i
     for i in range(count):
@@ -107,37 +103,54 @@ cdef inline void norms_to(
     if d & 7:
         add_terms(norm, kind, count, rows, point, d & ~7, d & 7, scale, totals)
     for i in range(count):
-        vd_store(parts, totals[i])
-        out[i] = vd_greatest(totals[i]) if norm == LARGEST else sum_in_order(parts)
+        out[i] = totals[i]
 
 
-cdef inline void norms_together_of(
-    Kind kind, Norm norm, const void** rows, const double* point, Py_ssize_t d, double* out
+cdef inline vd eight_norms(
+    Norm norm, Kind kind, const void** rows, Py_ssize_t n, const double* point, Py_ssize_t d
+) noexcept nogil:
+    cdef vd[8] totals
+    cdef Py_ssize_t i
+    for i in range(8):
+        totals[i] = vd_set(0)
+    for i in range(0, n - 2, 4):
+        sum_lanes(norm, kind, 4, rows + i, point, d, 1, &totals[i])
+    if (n - 1) & 3 < 2:
+        sum_lanes(norm, kind, 2, rows + ((n - 1) & 4), point, d, 1, &totals[(n - 1) & 4])
+    vd_transpose(totals)
+    for i in range(1, 8):
+        totals[0] = combine(norm, totals[0], totals[i])
+    return totals[0]
+
+
+cdef inline vd eight_norms_of(
+    Kind kind, Norm norm, const void** rows, Py_ssize_t n, const double* point, Py_ssize_t d
 ) noexcept nogil:
     if norm == SQUARES:
-        norms_to(SQUARES, kind, TOGETHER, rows, point, d, 1, out)
-    elif norm == ABSOLUTES:
-        norms_to(ABSOLUTES, kind, TOGETHER, rows, point, d, 1, out)
-    else:
-        norms_to(LARGEST, kind, TOGETHER, rows, point, d, 1, out)
+        return eight_norms(SQUARES, kind, rows, n, point, d)
+    if norm == ABSOLUTES:
+        return eight_norms(ABSOLUTES, kind, rows, n, point, d)
+    return eight_norms(LARGEST, kind, rows, n, point, d)
 
 
-cdef void norms_together(
-    Kind kind, Norm norm, const void** rows, const double* point, Py_ssize_t d, double* out
+cdef vd norms_together(
+    Kind kind, Norm norm, const void** rows, Py_ssize_t n, const double* point, Py_ssize_t d
 ) noexcept nogil:
+    """The norms from n <= 8 rows to a point. If n is odd, rows[n] is read too."""
     if kind == FLOAT32:
-        norms_together_of(FLOAT32, norm, rows, point, d, out)
-    else:
-        norms_together_of(FLOAT64, norm, rows, point, d, out)
+        return eight_norms_of(FLOAT32, norm, rows, n, point, d)
+    return eight_norms_of(FLOAT64, norm, rows, n, point, d)
 
 
 cdef inline double norm_between(
     Norm norm, const double* a, const double* b, Py_ssize_t padded, double scale
 ) noexcept nogil:
     cdef const void* row = a
-    cdef double value
-    norms_to(norm, FLOAT64, 1, &row, b, padded & ~7, scale, &value)
-    return value
+    cdef double[8] parts
+    cdef vd total
+    sum_lanes(norm, FLOAT64, 1, &row, b, padded & ~7, scale, &total)
+    vd_store(parts, total)
+    return vd_greatest(total) if norm == LARGEST else sum_in_order(parts)
 
 
 cdef inline double euclidean(const double* a, const double* b, Py_ssize_t padded) noexcept nogil:

@@ -60,16 +60,23 @@ cdef inline double median_of_three(double a, double b, double c) noexcept nogil:
 
 
 cdef double kth_smallest(const double* values, Py_ssize_t n, Py_ssize_t k, double* spare) noexcept nogil:
-    """The k-th smallest (from 1) of n finite values that are not negative. `spare` holds n + 8."""
+    """The k-th smallest (from 1) of n finite values that are not negative. `spare` holds n + 8.
+
+    Up to k = 4 it is only the k-th of 8 groups' least values: never smaller, and seldom much larger.
+    """
     cdef Py_ssize_t i, below, through, kept
     cdef unsigned mask
     cdef double pivot
+    cdef double[8] least
     cdef vd x, at
-    if k == 1:
+    if k <= 4:
         at = vd_set(INFINITY)
         for i in range(0, n, 8):
             at = vd_min(at, vd_load_n(values + i, n - i, INFINITY))
-        return vd_least(at)
+        if k == 1:
+            return vd_least(at)
+        vd_store(least, at)
+        return kth_of_few(least, 8, k, 1)
     while n > FEW:
         pivot = median_of_three(values[n // 4], values[n // 2], values[n - n // 4])
         at = vd_set(pivot)
@@ -157,8 +164,10 @@ cdef void sort_pairs(
         n = front
     if n > 16:
         sort_few(distances, rows, n, 4)
-    elif n > 1:
+    elif n > 8:
         sort_few(distances, rows, n, 2)
+    elif n > 1:
+        sort_few(distances, rows, n, 1)
 
 
 cdef inline bint precedes(

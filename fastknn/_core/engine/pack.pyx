@@ -128,7 +128,7 @@ cdef void choose_unit(Cell* cell, const Code* codes) noexcept nogil:
     If such wild rows are few, they are left out of the unit, and every query measures them.
     """
     cdef double limit = 1e9 * median_of_three(codes[0].step, codes[cell.n // 2].step, codes[cell.n - 1].step)
-    cdef double steps = 0
+    cdef double steps = 0, squares = 0
     cdef Py_ssize_t i, wild = 0
     for i in range(cell.n):
         wild += codes[i].step > limit
@@ -138,7 +138,9 @@ cdef void choose_unit(Cell* cell, const Code* codes) noexcept nogil:
     for i in range(cell.n):
         if codes[i].step <= limit:
             cell.unit, steps = max(cell.unit, codes[i].step), steps + codes[i].step
-    cell.radius = cell.size * steps / (cell.n - wild)
+            squares = max(squares, codes[i].step * codes[i].step * codes[i].size)
+    cell.longest = sqrt(squares) * (1 + 1e-15)
+    cell.radius = min(cell.size * steps / (cell.n - wild), cell.longest)
 
 
 cdef void finish_panels(const Layout* layout, Cell* cell, const Code* codes) noexcept nogil:

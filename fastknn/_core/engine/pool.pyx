@@ -1,9 +1,13 @@
 # The collector. A search knows a query only by its pool: it reads `reach`, and offers rows with bounds
-# on their keys. Top-k, radius, and exclusion by row or group all live here.
+# on their keys. Top-k, radius, and exclusion by group all live here.
 #
 # Invariant: a row whose key exceeds `reach` is not in the answer. It holds because reach is either the
 # radius, or (rounding included) the k-th smallest upper bound among admitted rows. Rows whose bound equals
 # reach stay in, so ties are decided only by exact distance and row number.
+#
+# Rounding errors mostly cancel, so a batch first takes upper bounds that are only likely (see `caution`).
+# Lower bounds are always proven, so no row within the final reach is ever lost. An answer that ends within
+# that reach is therefore right (`is_proven`), and any other is searched for again, with proven bounds.
 
 cdef enum:
     OUT_OF_MEMORY = 1
@@ -15,7 +19,9 @@ cdef enum:
 cdef struct Bench:
     const Layout* layout  # the segment being searched
     bint exact_keys  # offers carry the contract's own sums, not bounds
-    double* values  # room for TOGETHER rows
+    double caution  # the share of a byte code's worst error that upper bounds allow for: 1, or a guess
+    double* values  # room for 8 rows
+    uint64_t* masks  # one for each row, if `shares_rows` can come true
     double* spare  # room to select among a pool's offers
     const int64_t* groups  # by the index's row numbers; NULL if rows aren't excluded by group
     Py_ssize_t k, limit  # limit: the most offers that may wait
@@ -32,21 +38,23 @@ cdef struct Pool:
     double* rows  # the segment's row numbers
     Bench* bench
     Py_ssize_t kept, room  # rows with an exact distance
+    Py_ssize_t listed  # rows after those, about to be measured
     double* distances
     double* found  # the index's row numbers
     double* spare
     double worst  # no distance above this is in the answer
     bint in_order, on_heap, is_zero
-    Py_ssize_t own_row  # query_self: the query's row in the index. Otherwise -1
+    Py_ssize_t query  # its row among the queries
+    int64_t group  # the one to exclude, if the bench has groups
     int32_t home  # its leaf in the first segment, or -1
     double* values  # the query, as the metrics take it
     double* point
 
 
-cdef inline void start_pool(Pool* pool, const Space* space, double radius, Py_ssize_t own_row) noexcept nogil:
-    pool.count = pool.kept = 0
+cdef inline void start_pool(Pool* pool, const Space* space, double radius) noexcept nogil:
+    pool.count = pool.kept = pool.listed = 0
     pool.trigger = min(pool.bench.k, pool.bench.limit)
-    pool.reach, pool.worst, pool.own_row, pool.in_order = DBL_MAX, radius, own_row, True
+    pool.reach, pool.worst, pool.in_order = DBL_MAX, radius, True
     if radius < DBL_MAX:
         narrow(pool, space, key_of_distance(space, radius))
 
@@ -55,24 +63,29 @@ cdef inline void narrow(Pool* pool, const Space* space, double key) noexcept nog
     pool.reach = min(pool.reach, key * space.stretch + space.pad)
 
 
+cdef inline bint is_proven(const Pool* pool, const Space* space) noexcept nogil:
+    """For a pool that is complete and in order. Half of what `narrow` allows still covers all rounding."""
+    cdef double key
+    if pool.kept < pool.bench.k:
+        return False
+    key = key_of_distance(space, pool.distances[pool.kept - 1])
+    return key * (1 + space.stretch) / 2 + space.pad / 2 <= pool.reach
+
+
 cdef inline bint excluded(const Pool* pool, Py_ssize_t row) noexcept nogil:
-    if pool.bench.groups == NULL:
-        return row == pool.own_row
-    return pool.bench.groups[row] == pool.bench.groups[pool.own_row]
+    return pool.bench.groups != NULL and pool.bench.groups[row] == pool.group
 
 
 cdef inline bint all_excluded(const Pool* pool, const Layout* layout, Py_ssize_t child) noexcept nogil:
     """Whether every row under tree.children[child] is in the query's own group."""
-    return layout.sole_group != NULL and layout.sole_group[child] == pool.bench.groups[pool.own_row]
+    return layout.sole_group != NULL and layout.sole_group[child] == pool.group
 
 
 cdef inline Py_ssize_t first_admitted(const Pool* pool, const Layout* layout, Py_ssize_t row) noexcept nogil:
     """`row` or its first later copy that isn't excluded, or -1."""
     if row < 0 or not excluded(pool, layout.first + row):
         return row
-    if layout.next_copy == NULL:
-        return -1
-    return layout.next_copy[row] if pool.bench.groups == NULL else layout.other_group[row]
+    return -1 if layout.next_copy == NULL else layout.other_group[row]
 
 
 cdef inline bint ties_lose(const Pool* pool, Py_ssize_t row) noexcept nogil:
@@ -80,30 +93,16 @@ cdef inline bint ties_lose(const Pool* pool, Py_ssize_t row) noexcept nogil:
     return pool.kept == pool.bench.k and pool.found[pool.kept - 1] < row
 
 
-cdef inline bint was_offered(const Pool* pool, Py_ssize_t start, double row) noexcept nogil:
-    cdef unsigned found = 0
-    cdef Py_ssize_t i
-    for i in range(start, pool.count, 8):
-        found |= vd_le(
-            vd_abs(vd_sub(vd_load_n(pool.rows + i, pool.count - i, INFINITY), vd_set(row))), vd_set(0)
-        )
-    return found
-
-
 cdef void admit(Pool* pool, Py_ssize_t start) noexcept nogil:
     """Drop the new offers that are excluded. A row with k copies sets the reach on its own."""
     cdef const Layout* layout = pool.bench.layout
-    cdef Py_ssize_t i, row, count = start, enough = pool.bench.k - (pool.own_row < 0)
-    cdef bint counts_copies = layout.next_copy != NULL and pool.bench.groups == NULL
+    cdef Py_ssize_t i, row, count = start
     cdef double reach = pool.reach
-    if layout.next_copy == NULL and pool.bench.groups == NULL:
-        if not was_offered(pool, start, pool.own_row - layout.first):
-            return
     for i in range(start, pool.count):
         row = first_admitted(pool, layout, <Py_ssize_t>pool.rows[i])
         pool.low[count], pool.high[count], pool.rows[count] = pool.low[i], pool.high[i], row
         count += row >= 0
-        if counts_copies and row >= 0 and layout.later_copies[row] >= enough:
+        if pool.bench.groups == NULL and layout.later_copies[row] + 1 >= pool.bench.k:
             narrow(pool, &layout.space, pool.high[i])
     pool.count = count
     if pool.reach < reach:
@@ -126,7 +125,7 @@ cdef inline void offer_lanes(Pool* pool, vd low, vd high, vd rows, unsigned mask
 
 cdef inline void offered(Pool* pool, Py_ssize_t start) noexcept nogil:
     """End a burst of offers that began when pool.count was `start`."""
-    if pool.own_row >= 0 or pool.bench.layout.next_copy != NULL:
+    if pool.bench.groups != NULL or pool.bench.layout.next_copy != NULL:
         admit(pool, start)
     if pool.count >= pool.trigger:
         tighten(pool)
@@ -149,7 +148,7 @@ cdef void tighten(Pool* pool) noexcept nogil:
         narrow(pool, &bench.layout.space, kth_smallest(pool.high, pool.count, bench.k, bench.spare))
         drop_beyond_reach(pool)
     if pool.count > bench.limit - (bench.limit - min(bench.k, bench.limit // 2)) // 4:
-        settle(pool, bench.limit // 2)
+        settle(&pool, 1, bench.limit // 2)
     pool.trigger = min(bench.limit, max(bench.k, pool.count + max(bench.k // 2, pool.count // 4) + 1))
 
 
@@ -193,117 +192,6 @@ cdef inline void trim(Pool* pool) noexcept nogil:
         put_in_order(pool)
         pool.worst = pool.distances[pool.kept - 1]
         narrow(pool, space, key_of_distance(space, pool.worst))
-
-
-cdef double measure_row(Pool* pool, Py_ssize_t row) noexcept nogil:
-    """The distances that don't follow from a key: Minkowski, haversine, and Euclidean near underflow."""
-    cdef const Space* space = &pool.bench.layout.space
-    cdef double* values = pool.bench.values
-    read_values(pool.bench.layout, row, values)
-    if space.family == EUCLIDEAN:
-        return euclidean(values, pool.values, space.padded)
-    if space.family == MINKOWSKI:
-        return minkowski(space, values, pool.values)
-    return haversine(values, pool.values)
-
-
-cdef void keep_exact_keys(Pool* pool, const double* keys, const double* rows, Py_ssize_t n) noexcept nogil:
-    """The pool has room for n more. `keys` may be that room itself."""
-    cdef const Layout* layout = pool.bench.layout
-    cdef Py_ssize_t i, kept = pool.kept
-    cdef double[8] lanes
-    cdef unsigned mask, tiny
-    cdef vd x
-    for i in range(0, n, 8):
-        x = vd_load(keys + i)
-        mask = first_lanes(n - i)
-        if layout.space.family == COSINE:
-            x = vd_mul(x, vd_set(0.5))
-        elif layout.space.family == EUCLIDEAN:
-            tiny = mask & vd_lt(x, vd_set(TINY_SQUARES)) if layout.rows.tiny | pool.bench.queries.tiny else 0
-            x = vd_sqrt(x)
-            while tiny:
-                vd_store(lanes, x)
-                lanes[first_bit(tiny)] = measure_row(pool, <Py_ssize_t>rows[i + first_bit(tiny)])
-                tiny, x = tiny & (tiny - 1), vd_load(lanes)
-        mask &= vd_le(x, vd_set(pool.worst))
-        vd_store_chosen(pool.distances + kept, x, mask)
-        vd_store_chosen(pool.found + kept, vd_add(vd_load(rows + i), vd_set(layout.first)), mask)
-        kept += count_bits(mask)
-    pool.in_order &= kept == pool.kept
-    pool.kept = kept
-    trim(pool)
-
-
-cdef inline bint outgrows_cache(const Layout* layout) noexcept nogil:
-    return layout.rows.n * layout.rows.d * layout.rows.item_size > 1 << 19
-
-
-cdef inline void prefetch_values(const Layout* layout, Py_ssize_t row) noexcept nogil:
-    prefetch_row(&layout.rows, row)
-    if layout.lengths != NULL:
-        prefetch(layout.lengths + row)
-
-
-cdef void prefetch_likely(const Pool* pool) noexcept nogil:
-    """Start fetching the first rows that `settle` will measure, while another pool is being settled."""
-    cdef Py_ssize_t i, left = 2 * TOGETHER + rows_ahead(&pool.bench.layout.rows)
-    for i in range(pool.count):
-        if pool.high[i] <= pool.reach:
-            prefetch_values(pool.bench.layout, <Py_ssize_t>pool.rows[i])
-            left -= 1
-            if left == 0:
-                break
-
-
-cdef void measure(Pool* pool, double* rows, Py_ssize_t n) noexcept nogil:
-    """Take the exact distance to n rows, and keep those that count. `rows` has room for 8 more."""
-    cdef Bench* bench = pool.bench
-    cdef const Layout* layout = bench.layout
-    cdef Py_ssize_t i, j, fetched = 0, ahead = 2 * TOGETHER + rows_ahead(&layout.rows)
-    cdef double* keys = pool.distances + pool.kept
-    cdef const void* sources[TOGETHER]
-    cdef Kind kind
-    bench.measured += n
-    if n == 0:
-        return
-    vd_store(rows + n, vd_set(rows[n - 1]))
-    for i in range(0, n, 4):
-        while fetched < min(n, i + ahead) and outgrows_cache(layout):
-            prefetch_values(layout, <Py_ssize_t>rows[fetched])
-            fetched += 1
-        if layout.space.family >= MINKOWSKI:
-            for j in range(i, min(i + TOGETHER, n)):
-                keep(pool, measure_row(pool, <Py_ssize_t>rows[j]), layout.first + <Py_ssize_t>rows[j])
-        else:
-            find_rows(layout, rows + i, False, bench.values, sources, &kind)
-            norms_together(kind, layout.space.norm, sources, pool.values, layout.space.d, keys + i)
-    keep_exact_keys(pool, keys, rows, 0 if layout.space.family >= MINKOWSKI else n)
-
-
-cdef void settle(Pool* pool, Py_ssize_t may_wait) noexcept nogil:
-    """Measure offers until at most `may_wait` remain: the likeliest first, as they may rule out the rest."""
-    cdef Bench* bench = pool.bench
-    cdef Py_ssize_t i, n = 0
-    cdef double cut
-    cdef bint likely
-    if not make_room(pool, pool.count):
-        pool.count = 0
-    elif bench.exact_keys:
-        keep_exact_keys(pool, pool.low, pool.rows, pool.count)
-        pool.count = 0
-    elif pool.count > bench.k + 2 + bench.k // 8:
-        cut = kth_smallest(pool.high, pool.count, bench.k, bench.spare)
-        for i in range(pool.count):
-            likely = (pool.high[i] <= cut) & (pool.low[i] / 2 + pool.high[i] / 2 <= pool.reach)
-            bench.spare[n] = pool.rows[i]
-            pool.low[i] = INFINITY if likely else pool.low[i]
-            n += likely
-        measure(pool, bench.spare, n)
-        drop_beyond_reach(pool)
-    if pool.count > may_wait:
-        measure(pool, pool.rows, pool.count)
-        pool.count = 0
 
 
 cdef void sort_run(Pool* pool, Py_ssize_t start, Py_ssize_t needed) noexcept nogil:

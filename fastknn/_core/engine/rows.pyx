@@ -59,23 +59,24 @@ cdef inline float small_value(Kind kind, int32_t stored) noexcept nogil:
     return min(stored, 1) if kind == BOOL else stored  # any byte but 0 is True
 
 
+cdef inline vd small_values(Kind kind, const void* first) noexcept nogil:
+    cdef vd x
+    if kind == FLOAT16:
+        return vd_load_halves(<const uint16_t*>first)
+    x = vd_load_ints(first, 1 if kind <= UINT8 else 2, kind == INT8 or kind == INT16)
+    return vd_min(x, vd_set(1)) if kind == BOOL else x
+
+
 cdef inline void convert(
     const number* first, Py_ssize_t step, Py_ssize_t n, double* out, Kind kind
 ) noexcept nogil:
     """`kind` matters only for FLOAT16 and BOOL, which have no C type of their own."""
-    cdef Py_ssize_t i = 0
-    cdef float[8] lanes
+    cdef Py_ssize_t i
     cdef number x
-    cdef int j
     if step == sizeof(number) and sizeof(number) <= 2 and n >= 8:
-        # A compiler's own vector loop would leave up to 63 such values to scalar code.
-        while True:
-            for j in range(8):
-                lanes[j] = small_value(kind, <int32_t>first[i + j])
-            vd_store(out + i, vd_load_floats(lanes))
-            if i + 8 == n:
-                break
-            i = min(i + 8, n - 8)
+        for i in range(0, n - 8, 8):
+            vd_store(out + i, small_values(kind, first + i))
+        vd_store(out + n - 8, small_values(kind, first + n - 8))
     elif step == sizeof(number) and sizeof(number) > 2:
         for i in range(n):
             out[i] = <double>first[i]
@@ -83,24 +84,6 @@ cdef inline void convert(
         for i in range(n):
             x = (<const number*>(<const char*>first + i * step))[0]
             out[i] = small_value(kind, <int32_t>x) if sizeof(number) <= 2 else <double>x
-
-
-cdef inline float from_half(uint16_t bits) noexcept nogil:
-    """Move exponent and mantissa to their float32 places, and mend the bias.
-
-    A subnormal goes by way of a normal number, as other libraries may have set the CPU to flush them to 0.
-    """
-    cdef uint32_t exponent = bits & 0x7C00, subnormal = -<uint32_t>(exponent == 0)
-    cdef uint32_t wide = (<uint32_t>(bits & 0x7FFF) << 13) + (112 << 23), offset = subnormal & 113 << 23
-    cdef float x, surplus
-    wide += (subnormal & 1 << 23) + (-<uint32_t>(exponent == 0x7C00) & 112 << 23)
-    memcpy(&x, &wide, 4)
-    memcpy(&surplus, &offset, 4)
-    x -= surplus
-    memcpy(&wide, &x, 4)
-    wide |= <uint32_t>(bits & 0x8000) << 16
-    memcpy(&x, &wide, 4)
-    return x
 
 
 cdef void widen(Kind kind, const char* first, Py_ssize_t step, Py_ssize_t n, double* out) noexcept nogil:
@@ -176,6 +159,11 @@ cdef inline void read_row(const Rows* rows, Py_ssize_t row, double divisor, doub
         widen(rows.kind, first, rows.column_step, d, out)
         if divisor != 1:
             divide(out, round_up(d, 8), divisor)
+
+
+cdef inline bint are_plain(const Rows* rows) noexcept nogil:
+    """Whether load_lanes can read the rows in place."""
+    return rows.kind <= FLOAT32 and rows.column_step == rows.item_size
 
 
 cdef inline void prefetch_row(const Rows* rows, Py_ssize_t row) noexcept nogil:

@@ -4,8 +4,10 @@
 cdef enum:
     BLOCK_VECTORS = 4
     BLOCK = 8 * BLOCK_VECTORS  # points whose keys are summed side by side
-    SCAN_ROWS = 256  # a scan reads this many narrow rows at a time ...
-    NARROW = 16  # ... of at most this many columns
+    SCAN_QUERIES = 1 + LANES // 16 * 2  # queries that share each load: as many as the registers allow
+    SCAN_VALUES = 2048  # a scan turns about this many into columns at a time, in the L1 cache
+    WIDEST_BY_COLUMN = 2048  # a block of these stays in the L2 cache
+    NARROW = 16  # the most columns that a tree is tried on
 
 
 cdef inline void offer_norms(Pool* pool, const Space* space, vd norms, vd rows, unsigned mask) noexcept nogil:
@@ -15,42 +17,57 @@ cdef inline void offer_norms(Pool* pool, const Space* space, vd norms, vd rows, 
         offer_lanes(pool, norms, norms, rows, mask)
 
 
+cdef inline void sum_block(
+    Norm norm, int count, Pool** pools, Py_ssize_t d, const double* columns, Py_ssize_t stride, vd* totals
+) noexcept nogil:
+    """The norms from `count` queries to a block of points, in the contract's order."""
+    cdef vd[SCAN_QUERIES * BLOCK_VECTORS] parts
+    cdef Py_ssize_t j, column
+    cdef int v
+    for v in range(count * BLOCK_VECTORS):
+        totals[v] = vd_set(0)
+    for j in range(min(d, 8)):
+        for v in range(count * BLOCK_VECTORS):
+            parts[v] = block_term(norm, v, pools, columns, stride, j)
+        for column in range(j + 8, d, 8):
+            for v in range(count * BLOCK_VECTORS):
+                parts[v] = combine(norm, parts[v], block_term(norm, v, pools, columns, stride, column))
+        for v in range(count * BLOCK_VECTORS):
+            totals[v] = combine(norm, totals[v], parts[v])
+
+
+cdef inline vd block_term(
+    Norm norm, int v, Pool** pools, const double* columns, Py_ssize_t stride, Py_ssize_t j
+) noexcept nogil:
+    cdef vd values = vd_load(columns + j * stride + 8 * (v % BLOCK_VECTORS))
+    return term(norm, vd_sub(values, vd_set(pools[v // BLOCK_VECTORS].point[j])))
+
+
 cdef inline void scan_columns(
-    Norm norm, bint likely, Pool* pool, const Space* space, const double* columns, Py_ssize_t stride,
-    Py_ssize_t n,
+    Norm norm, int count, bint likely, Pool** pools, const Space* space, const double* columns,
+    Py_ssize_t stride, Py_ssize_t n,
 ) noexcept nogil:
     """Offer n points that are stored column by column, with their row numbers last. Reads whole blocks.
 
     If some are `likely` within reach, they are offered without a branch that would often be mispredicted.
     """
-    cdef const double* point = pool.point
-    cdef Py_ssize_t j, column, start, d = space.d
-    cdef vd[BLOCK_VECTORS] totals, parts
+    cdef const double* rows = columns + space.d * stride
+    cdef vd[SCAN_QUERIES * BLOCK_VECTORS] totals
+    cdef vd* own
     cdef vd least
-    cdef int v
+    cdef Py_ssize_t start
+    cdef int q, v
     while n > 0:
-        for v in range(BLOCK_VECTORS):
-            totals[v] = vd_set(0)
-        for j in range(min(d, 8)):
-            for v in range(BLOCK_VECTORS):
-                parts[v] = term(norm, vd_sub(vd_load(columns + j * stride + 8 * v), vd_set(point[j])))
-            for column in range(j + 8, d, 8):
+        sum_block(norm, count, pools, space.d, columns, stride, totals)
+        for q in range(count):
+            own = &totals[q * BLOCK_VECTORS]
+            least = vd_min(vd_min(own[0], own[1]), vd_min(own[2], own[3]))
+            if likely or vd_le(vd_mul(least, vd_set(space.low)), vd_set(pools[q].reach)):
+                start = pools[q].count
                 for v in range(BLOCK_VECTORS):
-                    parts[v] = combine(norm, parts[v], term(
-                        norm, vd_sub(vd_load(columns + column * stride + 8 * v), vd_set(point[column]))
-                    ))
-            for v in range(BLOCK_VECTORS):
-                totals[v] = combine(norm, totals[v], parts[v])
-        least = vd_min(vd_min(totals[0], totals[1]), vd_min(totals[2], totals[3]))
-        if likely or vd_le(vd_mul(least, vd_set(space.low)), vd_set(pool.reach)):
-            start = pool.count
-            for v in range(BLOCK_VECTORS):
-                offer_norms(
-                    pool, space, totals[v], vd_load(columns + d * stride + 8 * v), first_lanes(n - 8 * v)
-                )
-            offered(pool, start)
-        columns += BLOCK
-        n -= BLOCK
+                    offer_norms(pools[q], space, own[v], vd_load(rows + 8 * v), first_lanes(n - 8 * v))
+                offered(pools[q], start)
+        columns, rows, n = columns + BLOCK, rows + BLOCK, n - BLOCK
 
 
 # A node on the way down: its children, and the least key in each that is still to visit.
@@ -98,7 +115,7 @@ cdef inline Py_ssize_t walk(
             keys = box_keys(norm, layout, child, pool.point)
         else:
             start, n = tree.starts[~child], tree.starts[~child + 1] - tree.starts[~child]
-            scan_columns(norm, True, pool, &layout.space, tree.columns + start, tree.stride, n)
+            scan_columns(norm, 1, True, &pool, &layout.space, tree.columns + start, tree.stride, n)
             scanned += n
             keys = vd_load(level.keys)
         while not vd_le(keys, vd_set(pool.reach)):
@@ -122,53 +139,83 @@ cdef Py_ssize_t search_tree(Pool* pool, const Layout* layout, int32_t home, Leve
     return walk(LARGEST, pool, layout, home, levels)
 
 
-cdef inline Py_ssize_t scan_room(const Space* space) noexcept nogil:
-    return (space.d + 1) * SCAN_ROWS if space.d <= NARROW else 8 * space.padded
+cdef inline Py_ssize_t scan_rows(const Space* space) noexcept nogil:
+    """The rows that are turned into columns at a time."""
+    return BLOCK * max(1, SCAN_VALUES // BLOCK // max(space.d, 8))
 
 
-cdef void scan_narrow(
+cdef inline bint goes_by_column(const Space* space, Py_ssize_t n_pools) noexcept nogil:
+    """Turning rows into columns spares each pair the adding up of its lanes, but has to be repaid."""
+    return space.d <= min(<Py_ssize_t>WIDEST_BY_COLUMN, 12 * n_pools if n_pools < 24 else space.d)
+
+
+cdef inline Py_ssize_t scan_room(const Space* space, Py_ssize_t n_pools) noexcept nogil:
+    return (space.d + 1) * scan_rows(space) if goes_by_column(space, n_pools) else 0
+
+
+cdef inline void scan_for_all(
+    Norm norm, Pool** pools, Py_ssize_t n_pools, const Layout* layout, Py_ssize_t first, Py_ssize_t n,
+    const double* columns,
+) noexcept nogil:
+    cdef const Rows* rows = &layout.rows
+    cdef Py_ssize_t q = 0, count, share = 0
+    cdef const char* ahead = rows.data + (first + n) * rows.row_step
+    cdef bint likely = first + n <= 32 * min(pools[0].bench.k, rows.n)
+    if layout.members == NULL and rows.row_step == rows.d * rows.item_size and outgrows_cache(layout):
+        share = ceil_div(n * rows.row_step, n_pools)  # of the next rows, to fetch meanwhile
+    while q < n_pools:
+        count = SCAN_QUERIES if layout.space.d > 8 and q + SCAN_QUERIES <= n_pools else 1
+        if share:
+            prefetch_bytes(ahead + q * share, count * share)
+        if count > 1:
+            scan_columns(norm, SCAN_QUERIES, likely, pools + q, &layout.space, columns, round_up(n, BLOCK), n)
+        else:
+            scan_columns(norm, 1, likely, pools + q, &layout.space, columns, round_up(n, BLOCK), n)
+        q += count
+
+
+cdef void scan_by_column(
     Pool** pools, Py_ssize_t n_pools, const Layout* layout, Py_ssize_t first, Py_ssize_t n, double* room
 ) noexcept nogil:
-    cdef const Space* space = &layout.space
-    cdef Py_ssize_t j, q
-    read_columns(layout, first, n, room, SCAN_ROWS, pools[0].bench.values)
-    for j in range(space.d if n < SCAN_ROWS else 0):  # whatever fills the last block must not be NaN
-        memset(room + j * SCAN_ROWS + n, 0, 8 * (-n & (BLOCK - 1)))
-    for q in range(n_pools):
-        if space.norm == SQUARES:
-            scan_columns(SQUARES, False, pools[q], space, room, SCAN_ROWS, n)
-        elif space.norm == ABSOLUTES:
-            scan_columns(ABSOLUTES, False, pools[q], space, room, SCAN_ROWS, n)
-        else:
-            scan_columns(LARGEST, False, pools[q], space, room, SCAN_ROWS, n)
+    cdef Py_ssize_t j, stride = round_up(n, BLOCK)
+    for j in range(layout.space.d + 1 if n < stride else 0):  # whatever fills the last block must not be NaN
+        memset(room + (j + 1) * stride - BLOCK, 0, 8 * BLOCK)
+    read_columns(layout, first, n, room, stride, pools[0].bench.values)
+    if layout.space.norm == SQUARES:
+        scan_for_all(SQUARES, pools, n_pools, layout, first, n, room)
+    elif layout.space.norm == ABSOLUTES:
+        scan_for_all(ABSOLUTES, pools, n_pools, layout, first, n, room)
+    else:
+        scan_for_all(LARGEST, pools, n_pools, layout, first, n, room)
 
 
-cdef void scan_wide(
-    Pool** pools, Py_ssize_t n_pools, const Layout* layout, Py_ssize_t first, Py_ssize_t n, double* room
+cdef void scan_by_row(
+    Pool** pools, Py_ssize_t n_pools, const Layout* layout, Py_ssize_t first, Py_ssize_t n
 ) noexcept nogil:
     """Up to 8 rows, which stay in the L1 cache while the queries go by."""
     cdef const Space* space = &layout.space
-    cdef const void* sources[8]
-    cdef double[8] rows, norms
+    cdef const void* sources[9]
+    cdef double[8] rows
     cdef Py_ssize_t i, q, start
     cdef Kind kind
+    cdef vd norms
     for i in range(8):
         rows[i] = member(layout, first + min(i, n - 1))
-    for i in range(0, 8, 4):
-        find_rows(layout, &rows[i], n_pools > 2, room + i * space.padded, &sources[i], &kind)
+    kind = find_rows(layout, rows, n, n_pools > 2, pools[0].bench.values, sources)
     for q in range(n_pools):
-        for i in range(0, 8, 4):
-            norms_together(kind, space.norm, &sources[i], pools[q].point, space.d, &norms[i])
-        start = pools[q].count
-        offer_norms(pools[q], space, vd_load(norms), vd_load(rows), first_lanes(n))
-        offered(pools[q], start)
+        norms = norms_together(kind, space.norm, sources, n, pools[q].point, space.d)
+        if vd_le(vd_mul(norms, vd_set(space.low)), vd_set(pools[q].reach)):
+            start = pools[q].count
+            offer_norms(pools[q], space, norms, vd_load(rows), first_lanes(n))
+            offered(pools[q], start)
 
 
 cdef void search_rows(
     Pool** pools, Py_ssize_t n_pools, const Layout* layout, Py_ssize_t start, Py_ssize_t stop, double* room
 ) noexcept nogil:
     """Offer the members from start to stop to every pool, reading each once."""
-    cdef Py_ssize_t step = SCAN_ROWS if layout.space.d <= NARROW else 8, work = 0, q
+    cdef bint by_column = goes_by_column(&layout.space, n_pools)
+    cdef Py_ssize_t step = scan_rows(&layout.space) if by_column else 8, work = 0, q
     while start < stop:
         # k rows at distance 0 leave no place for a later row: such a query is done, and moves to the end.
         for q in range(n_pools - 1, -1, -1):
@@ -177,10 +224,10 @@ cdef void search_rows(
                 pools[q], pools[n_pools] = pools[n_pools], pools[q]
         if n_pools == 0:
             return
-        if layout.space.d <= NARROW:
-            scan_narrow(pools, n_pools, layout, start, min(step, stop - start), room)
+        if by_column:
+            scan_by_column(pools, n_pools, layout, start, min(step, stop - start), room)
         else:
-            scan_wide(pools, n_pools, layout, start, min(step, stop - start), room)
+            scan_by_row(pools, n_pools, layout, start, min(step, stop - start))
         start += step
         work += step * n_pools * layout.space.d
         if work > 1 << 16:

@@ -64,11 +64,12 @@ cdef inline void sweep_group(
 cdef inline void screen_group(
     Operation op, Screen* screen, const Cell* cell, Probe** probes, Py_ssize_t n
 ) noexcept nogil:
-    cdef Py_ssize_t q, row = 0, stop = cell.n, first = min(cell.n, FIRST_ROWS)
+    cdef Py_ssize_t q, row = 0, stop = cell.n, k = probes[0].pool.bench.k
+    cdef Py_ssize_t first = min(cell.n, FIRST_ROWS, 64 * k + 128)  # each row held costs time, and saves less
     cdef const Pool* pool
     for q in range(n):
         pool = probes[q].pool
-        if pool.reach == DBL_MAX and pool.count == 0 and 3 * pool.bench.k + 3 <= 2 * first:
+        if pool.reach == DBL_MAX and pool.count == 0 and 3 * k + 3 <= 2 * first:
             probes[q].held, stop = screen.first_sums + q * FIRST_ROWS, first
     while row < cell.n:
         sweep_group(

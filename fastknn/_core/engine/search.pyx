@@ -2,6 +2,8 @@
 
 cdef enum:
     LARGEST_BATCH = 480  # queries that share one pass over the cells: enough to hide the memory traffic
+    SMALL_BATCH = 60  # where there is no such traffic, their pools stay in the cache too
+    CACHED_CYCLES = 1 << 14  # a screen this short reads at most 512 KB
     BATCH_BYTES = 1 << 24  # the most pool memory in a batch
     ORDERED_TOGETHER = 1 << 19  # queries put in order of home leaf at a time
 
@@ -47,7 +49,7 @@ cdef class Searcher:
     cdef list owner
     cdef Layout* layouts
     cdef Py_ssize_t n_layouts
-    cdef Py_ssize_t[2] counts
+    cdef Py_ssize_t[3] counts
 
     def __init__(self, segments):
         cdef Segment segment
@@ -60,8 +62,8 @@ cdef class Searcher:
 
     @property
     def work(self):
-        """So far: (pairs that leaves and tiles have looked at, exact distances taken row by row)."""
-        return self.counts[0], self.counts[1]
+        """So far: (pairs that leaves and tiles have looked at, exact distances, queries searched twice)."""
+        return self.counts[0], self.counts[1], self.counts[2]
 
     cpdef double weight(self, Py_ssize_t n, Py_ssize_t k) noexcept:
         """What a call with n queries adds to `asked`. Reading the rows at all costs about 4 queries."""
@@ -90,6 +92,8 @@ cdef class Searcher:
         request.batch = 1
         if shared:
             request.batch = min(n, LARGEST_BATCH, max(1, BATCH_BYTES // (150 * k + 14 * rows.d + 1)))
+            if way_of(main, k) == SCREEN and not main.tree.n_nodes and shared < CACHED_CYCLES:
+                request.batch = min(request.batch, SMALL_BATCH)
         # Few queries share the rows instead, if each thread's share is worth its own k neighbours.
         by_rows = threads > 1 and n <= min(request.batch, 16 * threads)
         by_rows &= shared > threads * (20000.0 + 300 * k)
@@ -192,7 +196,8 @@ cdef class Searcher:
         cdef list owner = []
         memset(&request, 0, sizeof(Request))
         found = empty_answer(&request, self.n_rows, k)
-        request.layouts, request.own_rows = self.layouts, True
+        request.layouts, request.drops_own_row = self.layouts, groups is None
+        request.k += request.drops_own_row
         if groups is not None:
             request.groups = &groups[0]
             request.layouts = with_groups(owner, self.layouts, self.n_layouts, request.groups)

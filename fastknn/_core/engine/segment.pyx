@@ -28,7 +28,8 @@ cdef struct Cell:
     double unit  # the largest step, wild rows aside; a panel's steps and bases are in this unit
     double widest  # the largest step of all
     double error, size  # the largest Code.error, and the longest vector of codes
-    double radius  # size times the mean step
+    double radius  # size times the mean step, or `longest` if that is less
+    double longest  # the largest step times length of codes
 
 
 cdef struct Projection:
@@ -89,49 +90,82 @@ cdef inline void read_point(const Layout* layout, Py_ssize_t row, double* out) n
         to_sphere(out, out)
 
 
-cdef void find_rows(
-    const Layout* layout, const double* numbers, bint reused, double* room, const void** rows, Kind* kind
+cdef inline bint reads_in_place(const Layout* layout) noexcept nogil:
+    return are_plain(&layout.rows) and layout.space.family != COSINE
+
+
+cdef inline Kind find_rows(
+    const Layout* layout, const double* numbers, Py_ssize_t n, bint reused, double* room, const void** rows
 ) noexcept nogil:
-    """Point at the values of TOGETHER rows: in place where the metrics can read them so, else in `room`.
+    """Point at the values of n <= 8 rows, and at the last again: in place if possible, else in `room`.
 
     Rows that will be `reused` always go there, converted once and aligned.
     """
-    cdef const Rows* source = &layout.rows
-    cdef int i
-    cdef bint plain = source.kind <= FLOAT32 and source.column_step == source.item_size
-    if plain and not reused and layout.space.family != COSINE:
-        kind[0] = source.kind
-        for i in range(TOGETHER):
-            rows[i] = source.data + <Py_ssize_t>numbers[i] * source.row_step
-        return
-    kind[0] = FLOAT64
-    for i in range(TOGETHER):
+    cdef bint in_place = reads_in_place(layout) and not reused
+    cdef Py_ssize_t i
+    for i in range(n if in_place else 0):
+        rows[i] = layout.rows.data + <Py_ssize_t>numbers[i] * layout.rows.row_step
+    for i in range(0 if in_place else n):
         rows[i] = room + i * layout.space.padded
         read_values(layout, <Py_ssize_t>numbers[i], room + i * layout.space.padded)
+    rows[n] = rows[n - 1]
+    return layout.rows.kind if in_place else FLOAT64
+
+
+cdef inline void turn_eight(
+    Kind kind, const char* rows, Py_ssize_t step, Py_ssize_t d, double* columns, Py_ssize_t stride
+) noexcept nogil:
+    """Write 8 rows of d FLOAT64 or FLOAT32 values, `step` bytes apart, as columns."""
+    cdef vd[8] square
+    cdef Py_ssize_t i, j
+    for j in range(0, d, 8):
+        for i in range(8):
+            square[i] = load_lanes(kind, rows + i * step, j, min(8, d - j))
+        vd_transpose(square)
+        for i in range(8):
+            if j + i < d:
+                vd_store(columns + (j + i) * stride, square[i])
 
 
 cdef void read_columns(
-    const Layout* layout, Py_ssize_t start, Py_ssize_t n, double* columns, Py_ssize_t stride, double* point
+    const Layout* layout, Py_ssize_t start, Py_ssize_t n, double* columns, Py_ssize_t stride, double* room
 ) noexcept nogil:
-    """The points of n members, column by column, and then their row numbers."""
+    """The points of n members, column by column, and then their row numbers. `room` holds 8 points.
+
+    Each column is filled up to whole vectors, with copies of other points.
+    """
     cdef const Rows* rows = &layout.rows
     cdef const char* first = rows.data + start * rows.row_step
-    cdef Py_ssize_t i, j, d = layout.space.d
-    if layout.members == NULL and layout.space.family != HAVERSINE and not (layout.lengths and rows.tiny):
+    cdef Py_ssize_t i, j, row, d = layout.space.d, padded = layout.space.padded, done = n & ~7
+    if layout.members != NULL or layout.space.family == HAVERSINE or (layout.lengths and rows.tiny):
+        done = 0
+    elif d == 1 or rows.column_step != rows.item_size:
         for j in range(d):
-            widen(rows.kind, first + j * rows.column_step, rows.row_step, n, columns + j * stride)
-            for i in range(n if layout.lengths != NULL else 0):
-                columns[j * stride + i] /= layout.lengths[start + i]
-        for i in range(n):
-            columns[d * stride + i] = start + i
-        return
-    for i in range(n):
-        if i + 4 < n:
-            prefetch_row(rows, member(layout, start + i + 4))
-        read_point(layout, member(layout, start + i), point)
-        for j in range(d):
-            columns[j * stride + i] = point[j]
-        columns[d * stride + i] = member(layout, start + i)
+            widen(rows.kind, first + j * rows.column_step, rows.row_step, done, columns + j * stride)
+    elif rows.kind == FLOAT32:
+        for i in range(0, done, 8):
+            turn_eight(FLOAT32, first + i * rows.row_step, rows.row_step, d, columns + i, stride)
+    elif rows.kind == FLOAT64:
+        for i in range(0, done, 8):
+            turn_eight(FLOAT64, first + i * rows.row_step, rows.row_step, d, columns + i, stride)
+    elif rows.row_step == d * rows.item_size:
+        for i in range(0, done, 8):
+            widen(rows.kind, first + i * rows.row_step, rows.item_size, 8 * d, room)
+            turn_eight(FLOAT64, <char*>room, 8 * d, d, columns + i, stride)
+    else:
+        done = 0
+    for j in range(d if layout.lengths != NULL else 0):
+        for i in range(done):
+            columns[j * stride + i] /= layout.lengths[start + i]
+    for i in range(done):
+        columns[d * stride + i] = start + i
+    for i in range(done, n, 8):
+        for j in range(8):
+            if i + j + 8 < n:
+                prefetch_row(rows, member(layout, start + i + j + 8))
+            columns[d * stride + i + j] = row = member(layout, start + min(i + j, n - 1))
+            read_point(layout, row, room + j * padded)
+        turn_eight(FLOAT64, <char*>room, 8 * padded, d, columns + i, stride)
 
 
 # A job over a segment's rows or members, a block at a time.

@@ -1,4 +1,4 @@
-/* AVX2 with FMA. maddubs saturates at 16 bits, so row codes have 7: 2 * 127 * 127 < 2^15. */
+/* AVX2 with FMA and F16C. maddubs saturates at 16 bits, so row codes have 7: 2 * 127 * 127 < 2^15. */
 #include <immintrin.h>
 
 enum { LANES = 8, TILE_VECTORS = 2, TILE_QUERIES = 4, ROW_RANGE = 63, ROW_OFFSET = 64, PART_LANES = 4 };
@@ -11,6 +11,14 @@ OP int count_bits(unsigned m) { return _mm_popcnt_u32(m); }
 OP part part_set(double x) { return _mm256_set1_pd(x); }
 OP part part_load(const double *p) { return _mm256_loadu_pd(p); }
 OP part part_load_floats(const float *p) { return _mm256_cvtps_pd(_mm_loadu_ps(p)); }
+OP part part_load_halves(const uint16_t *p) { return _mm256_cvtps_pd(_mm_cvtph_ps(_mm_loadl_epi64((const __m128i *)p))); }
+OP part part_load_ints(const void *p, int size, int is_signed) {
+    int32_t word;
+    memcpy(&word, p, 4);
+    __m128i x = size == 1 ? _mm_cvtsi32_si128(word) : _mm_loadl_epi64((const __m128i *)p);
+    if (size == 1) return _mm256_cvtepi32_pd(is_signed ? _mm_cvtepi8_epi32(x) : _mm_cvtepu8_epi32(x));
+    return _mm256_cvtepi32_pd(is_signed ? _mm_cvtepi16_epi32(x) : _mm_cvtepu16_epi32(x));
+}
 OP void part_store(double *p, part a) { _mm256_storeu_pd(p, a); }
 OP void part_store_floats(float *p, part a) { _mm_storeu_ps(p, _mm256_cvtpd_ps(a)); }
 OP void part_store_bytes(uint8_t *p, part a) {
@@ -28,6 +36,12 @@ OP part part_sqrt(part a) { return _mm256_sqrt_pd(a); }
 OP unsigned part_lt(part a, part b) { return _mm256_movemask_pd(_mm256_cmp_pd(a, b, _CMP_LT_OQ)); }
 OP unsigned part_le(part a, part b) { return _mm256_movemask_pd(_mm256_cmp_pd(a, b, _CMP_LE_OQ)); }
 OP part part_if_lt(part x, part a, part b) { return _mm256_and_pd(x, _mm256_cmp_pd(a, b, _CMP_LT_OQ)); }
+OP void part_transpose(part *r) {
+    part a = _mm256_unpacklo_pd(r[0], r[1]), b = _mm256_unpackhi_pd(r[0], r[1]);
+    part c = _mm256_unpacklo_pd(r[2], r[3]), d = _mm256_unpackhi_pd(r[2], r[3]);
+    r[0] = _mm256_permute2f128_pd(a, c, 0x20), r[1] = _mm256_permute2f128_pd(b, d, 0x20);
+    r[2] = _mm256_permute2f128_pd(a, c, 0x31), r[3] = _mm256_permute2f128_pd(b, d, 0x31);
+}
 OP part part_compress(part a, unsigned m) {
     /* For each mask, the 32-bit halves of its lanes: one index a nibble, the first lowest. */
     static const int32_t halves[16] = {0, 0x10, 0x32, 0x3210, 0x54, 0x5410, 0x5432, 0x543210,

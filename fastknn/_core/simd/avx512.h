@@ -13,6 +13,12 @@ OP vd vd_load(const double *p) { return _mm512_loadu_pd(p); }
 OP vd vd_load_n(const double *p, ptrdiff_t n, double rest) { return _mm512_mask_loadu_pd(vd_set(rest), (__mmask8)first_lanes(n), p); }
 OP vd vd_load_floats(const float *p) { return _mm512_cvtps_pd(_mm256_loadu_ps(p)); }
 OP vd vd_load_floats_n(const float *p, ptrdiff_t n) { return _mm512_cvtps_pd(_mm256_maskz_loadu_ps((__mmask8)first_lanes(n), p)); }
+OP vd vd_load_halves(const uint16_t *p) { return _mm512_cvtps_pd(_mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)p))); }
+OP vd vd_load_ints(const void *p, int size, int is_signed) {
+    __m128i x = size == 1 ? _mm_loadl_epi64((const __m128i *)p) : _mm_loadu_si128((const __m128i *)p);
+    if (size == 1) return _mm512_cvtepi64_pd(is_signed ? _mm512_cvtepi8_epi64(x) : _mm512_cvtepu8_epi64(x));
+    return _mm512_cvtepi64_pd(is_signed ? _mm512_cvtepi16_epi64(x) : _mm512_cvtepu16_epi64(x));
+}
 OP void vd_store(double *p, vd a) { _mm512_storeu_pd(p, a); }
 OP void vd_store_n(double *p, vd a, ptrdiff_t n) { _mm512_mask_storeu_pd(p, (__mmask8)first_lanes(n), a); }
 OP void vd_store_floats(float *p, vd a) { _mm256_storeu_ps(p, _mm512_cvtpd_ps(a)); }
@@ -29,6 +35,12 @@ OP unsigned vd_lt(vd a, vd b) { return _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ); }
 OP unsigned vd_le(vd a, vd b) { return _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ); }
 OP vd vd_add_if_lt(vd s, vd x, vd a, vd b) { return _mm512_mask_add_pd(s, _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ), s, x); }
 OP void vd_store_chosen(double *p, vd a, unsigned m) { vd_store(p, _mm512_mask_compress_pd(a, (__mmask8)m, a)); }
+OP void vd_transpose(vd *r) {
+    vd a[8], b[8];
+    for (int i = 0; i < 4; i++) a[i] = _mm512_unpacklo_pd(r[2 * i], r[2 * i + 1]), a[i + 4] = _mm512_unpackhi_pd(r[2 * i], r[2 * i + 1]);
+    for (int i = 0; i < 4; i++) b[i] = _mm512_shuffle_f64x2(a[2 * i], a[2 * i + 1], 0x88), b[i + 4] = _mm512_shuffle_f64x2(a[2 * i], a[2 * i + 1], 0xDD);
+    for (int i = 0; i < 4; i++) r[i] = _mm512_shuffle_f64x2(b[2 * i], b[2 * i + 1], 0x88), r[i + 4] = _mm512_shuffle_f64x2(b[2 * i], b[2 * i + 1], 0xDD);
+}
 OP double vd_sum(vd a) { return _mm512_reduce_add_pd(a); }
 OP double vd_least(vd a) { return _mm512_reduce_min_pd(a); }
 OP double vd_greatest(vd a) { return _mm512_reduce_max_pd(a); }

@@ -12,6 +12,14 @@ OP unsigned part_mask(uint64x2_t m) { return (unsigned)((vgetq_lane_u64(m, 0) & 
 OP part part_set(double x) { return vdupq_n_f64(x); }
 OP part part_load(const double *p) { return vld1q_f64(p); }
 OP part part_load_floats(const float *p) { return vcvt_f64_f32(vld1_f32(p)); }
+OP part part_load_halves(const uint16_t *p) {
+    uint32_t pair;
+    memcpy(&pair, p, 4);
+    return vcvt_f64_f32(vget_low_f32(vcvt_f32_f16(vreinterpret_f16_u32(vdup_n_u32(pair)))));
+}
+OP part part_load_ints(const void *p, int size, int is_signed) {
+    return vcvtq_f64_s64(vsetq_lane_s64(int_at(p, 1, size, is_signed), vdupq_n_s64(int_at(p, 0, size, is_signed)), 1));
+}
 OP void part_store(double *p, part a) { vst1q_f64(p, a); }
 OP void part_store_floats(float *p, part a) { vst1_f32(p, vcvt_f32_f64(a)); }
 OP void part_store_bytes(uint8_t *p, part a) {
@@ -30,6 +38,7 @@ OP part part_sqrt(part a) { return vsqrtq_f64(a); }
 OP unsigned part_lt(part a, part b) { return part_mask(vcltq_f64(a, b)); }
 OP unsigned part_le(part a, part b) { return part_mask(vcleq_f64(a, b)); }
 OP part part_if_lt(part x, part a, part b) { return vbslq_f64(vcltq_f64(a, b), x, part_set(0)); }
+OP void part_transpose(part *r) { part a = r[0]; r[0] = vzip1q_f64(a, r[1]), r[1] = vzip2q_f64(a, r[1]); }
 OP part part_compress(part a, unsigned m) { return vbslq_f64(vdupq_n_u64(0 - (uint64_t)(m & 1)), a, vdupq_laneq_f64(a, 1)); }
 
 OP vf vf_set(float x) { return vdupq_n_f32(x); }

@@ -20,12 +20,23 @@ typedef struct { part p[PARTS]; } vd;
 UNARY(abs) UNARY(sqrt)
 BINARY(add) BINARY(sub) BINARY(mul) BINARY(div) BINARY(min) BINARY(max)
 COMPARE(lt) COMPARE(le)
-LOAD(load, double) LOAD(load_floats, float)
+LOAD(load, double) LOAD(load_floats, float) LOAD(load_halves, uint16_t)
 STORE(store, double) STORE(store_floats, float) STORE(store_bytes, uint8_t)
 REDUCE(sum, add, x + y) REDUCE(least, min, x < y ? x : y) REDUCE(greatest, max, x > y ? x : y)
 
 OP vd vd_set(double x) { GATHERED(part_set(x)); }
 OP vd vd_add_if_lt(vd s, vd x, vd a, vd b) { GATHERED(part_add(s.p[j], part_if_lt(x.p[j], a.p[j], b.p[j]))); }
+OP vd vd_load_ints(const void *p, int size, int is_signed) { GATHERED(part_load_ints((const char *)p + at * size, size, is_signed)); }
+OP void vd_transpose(vd *r) {
+    vd old[8];
+    part square[PART_LANES];
+    memcpy(old, r, sizeof(old));
+    for (int i = 0; i < PARTS; i++) PARTWISE {
+        for (int lane = 0; lane < PART_LANES; lane++) square[lane] = old[i * PART_LANES + lane].p[j];
+        part_transpose(square);
+        for (int lane = 0; lane < PART_LANES; lane++) r[at + lane].p[i] = square[lane];
+    }
+}
 OP vd vd_load_n(const double *p, ptrdiff_t n, double rest) {
     double lanes[8];
     if (n >= 8) return vd_load(p);

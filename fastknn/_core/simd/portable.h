@@ -19,6 +19,8 @@ OP int count_bits(unsigned m) { return (int)((0x4332322132212110 >> 4 * (m & 15)
 OP part part_set(double x) { return x; }
 OP part part_load(const double *p) { return *p; }
 OP part part_load_floats(const float *p) { float x; memcpy(&x, p, 4); return x; }
+OP part part_load_halves(const uint16_t *p) { return from_half(*p); }
+OP part part_load_ints(const void *p, int size, int is_signed) { return int_at(p, 0, size, is_signed); }
 OP void part_store(double *p, part a) { *p = a; }
 OP void part_store_floats(float *p, part a) { *p = (float)a; }
 OP void part_store_bytes(uint8_t *p, part a) { *p = (uint8_t)(int)a; }
@@ -33,6 +35,7 @@ OP part part_sqrt(part a) { return sqrt(a); }
 OP unsigned part_lt(part a, part b) { return a < b; }
 OP unsigned part_le(part a, part b) { return a <= b; }
 OP part part_if_lt(part x, part a, part b) { return a < b ? x : 0; }
+OP void part_transpose(part *r) { (void)r; }
 OP part part_compress(part a, unsigned m) { (void)m; return a; }
 
 OP vf vf_set(float x) { EACH(4, f[j] = x); }

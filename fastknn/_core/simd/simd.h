@@ -18,6 +18,21 @@ OP void prefetch(const void *p) { __builtin_prefetch(p, 0, 2); }
 /* The mask of the first n of 8 lanes, for any n. */
 OP unsigned first_lanes(ptrdiff_t n) { return (1u << (n < 0 ? 0 : n > 8 ? 8 : n)) - 1; }
 
+/* A subnormal goes by way of a normal number, as other libraries may have set the CPU to flush them to 0. */
+OP float from_half(uint16_t bits) {
+    uint32_t exponent = bits & 0x7C00, bias = exponent == 0 ? 113 : exponent == 0x7C00 ? 224 : 112;
+    uint32_t wide = ((uint32_t)(bits & 0x7FFF) << 13) + (bias << 23);
+    float x;
+    memcpy(&x, &wide, 4);
+    x -= exponent == 0 ? 1.0f / 16384 : 0;
+    return bits >> 15 ? -x : x;
+}
+
+OP int int_at(const void *p, int j, int size, int is_signed) {
+    if (size == 1) return is_signed ? ((const int8_t *)p)[j] : ((const uint8_t *)p)[j];
+    return is_signed ? ((const int16_t *)p)[j] : ((const uint16_t *)p)[j];
+}
+
 #if defined(FASTKNN_AVX512)
 #include "avx512.h"
 #else

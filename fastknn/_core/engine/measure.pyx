@@ -1,0 +1,226 @@
+# Turning a pool's offers into exact distances.
+
+cdef enum:
+    MEASURED_TOGETHER = 64  # pools: one bit each in a row's mask
+    QUERY_BYTES = 3 << 18  # their queries stay in the L2 cache
+
+
+cdef double measure_row(Pool* pool, Py_ssize_t row) noexcept nogil:
+    """The distances that don't follow from a key: Minkowski, haversine, and Euclidean near underflow."""
+    cdef const Space* space = &pool.bench.layout.space
+    cdef double* values = pool.bench.values
+    read_values(pool.bench.layout, row, values)
+    if space.family == EUCLIDEAN:
+        return euclidean(values, pool.values, space.padded)
+    if space.family == MINKOWSKI:
+        return minkowski(space, values, pool.values)
+    return haversine(values, pool.values)
+
+
+cdef void keep_exact_keys(Pool* pool, const double* keys, const double* rows, Py_ssize_t n) noexcept nogil:
+    """The pool has room for n more. `keys` may be that room itself."""
+    cdef const Layout* layout = pool.bench.layout
+    cdef Py_ssize_t i, kept = pool.kept
+    cdef double[8] lanes
+    cdef unsigned mask, tiny
+    cdef vd x
+    for i in range(0, n, 8):
+        x = vd_load(keys + i)
+        mask = first_lanes(n - i)
+        if layout.space.family == COSINE:
+            x = vd_mul(x, vd_set(0.5))
+        elif layout.space.family == EUCLIDEAN:
+            tiny = mask & vd_lt(x, vd_set(TINY_SQUARES)) if layout.rows.tiny | pool.bench.queries.tiny else 0
+            x = vd_sqrt(x)
+            while tiny:
+                vd_store(lanes, x)
+                lanes[first_bit(tiny)] = measure_row(pool, <Py_ssize_t>rows[i + first_bit(tiny)])
+                tiny, x = tiny & (tiny - 1), vd_load(lanes)
+        mask &= vd_le(x, vd_set(pool.worst))
+        vd_store_chosen(pool.distances + kept, x, mask)
+        vd_store_chosen(pool.found + kept, vd_add(vd_load(rows + i), vd_set(layout.first)), mask)
+        kept += count_bits(mask)
+    pool.in_order &= kept == pool.kept
+    pool.kept = kept
+    trim(pool)
+
+
+cdef inline bint outgrows_cache(const Layout* layout) noexcept nogil:
+    return layout.rows.n * layout.rows.d * layout.rows.item_size > 1 << 19
+
+
+cdef inline void prefetch_values(const Layout* layout, Py_ssize_t row) noexcept nogil:
+    prefetch_row(&layout.rows, row)
+    if layout.lengths != NULL:
+        prefetch(layout.lengths + row)
+
+
+cdef inline Py_ssize_t shortlist(Pool* pool, bint only_likely) noexcept nogil:
+    """Move offers to the free room after the rows found: all, or the k likeliest. Returns how many."""
+    cdef Bench* bench = pool.bench
+    cdef Py_ssize_t i, count = pool.count
+    cdef vd low, high, rows, cut = vd_set(INFINITY), half = vd_set(0.5)
+    cdef unsigned mask, chosen
+    if only_likely:
+        cut = vd_set(kth_smallest(pool.high, count, bench.k, bench.spare))
+    pool.count = 0
+    for i in range(0, count if make_room(pool, count) else 0, 8):
+        low, high, rows = vd_load(pool.low + i), vd_load(pool.high + i), vd_load(pool.rows + i)
+        mask = first_lanes(count - i) & vd_le(low, vd_set(pool.reach))
+        chosen = mask & vd_le(high, cut)
+        if only_likely:
+            chosen &= vd_le(vd_add(vd_mul(low, half), vd_mul(high, half)), vd_set(pool.reach))
+            offer_lanes(pool, low, high, rows, mask ^ chosen)
+        vd_store_chosen(pool.found + pool.kept + pool.listed, rows, chosen)
+        pool.listed += count_bits(chosen)
+    return pool.listed
+
+
+# How far the prefetching has come, through the pools' lists.
+cdef struct Fetcher:
+    Pool** pool
+    Pool** end
+    Py_ssize_t at
+
+
+cdef inline void fetch_listed(Fetcher* fetcher, const Layout* layout, Py_ssize_t n) noexcept nogil:
+    cdef const Pool* pool
+    while n > 0 and fetcher.pool < fetcher.end:
+        pool = fetcher.pool[0]
+        if fetcher.at < pool.listed:
+            prefetch_values(layout, <Py_ssize_t>pool.found[pool.kept + fetcher.at])
+            fetcher.at, n = fetcher.at + 1, n - 1
+        else:
+            fetcher.pool, fetcher.at = fetcher.pool + 1, 0
+
+
+cdef void measure_by_pool(Pool** pools, Py_ssize_t n_pools) noexcept nogil:
+    """Write the key of each listed row beside it; for Minkowski and haversine, its distance."""
+    cdef const Bench* bench = pools[0].bench
+    cdef const Layout* layout = bench.layout
+    cdef Fetcher fetcher = Fetcher(pools, pools + n_pools * outgrows_cache(layout), 0)
+    cdef const void* sources[9]
+    cdef Py_ssize_t q, i, j, n, together = 8 if rows_ahead(&layout.rows) >= 8 else 4
+    cdef Pool* pool
+    cdef Kind kind
+    fetch_listed(&fetcher, layout, together + rows_ahead(&layout.rows))
+    for q in range(n_pools):
+        pool = pools[q]
+        i = pool.kept
+        while i < pool.kept + pool.listed:
+            n = min(together, pool.kept + pool.listed - i)
+            fetch_listed(&fetcher, layout, n)
+            if layout.space.family >= MINKOWSKI:
+                for j in range(i, i + n):
+                    pool.distances[j] = measure_row(pool, <Py_ssize_t>pool.found[j])
+            else:
+                kind = find_rows(layout, pool.found + i, n, False, bench.values, sources)
+                vd_store(
+                    pool.distances + i,
+                    norms_together(kind, layout.space.norm, sources, n, pool.values, layout.space.d),
+                )
+            i += n
+        if pool.listed * layout.space.d > 1 << 14 and stopped():
+            return
+
+
+cdef void measure_by_row(Pool** pools, Py_ssize_t n_pools) noexcept nogil:
+    """The same, but each row is read once for all the pools that list it. Their lists end up in row order."""
+    cdef const Bench* bench = pools[0].bench
+    cdef const Layout* layout = bench.layout
+    cdef Py_ssize_t q, i, row, n, ahead = rows_ahead(&layout.rows), work = 0
+    cdef Py_ssize_t[MEASURED_TOGETHER] places
+    cdef Py_ssize_t[8] takers
+    cdef const void* queries[9]
+    cdef double[8] keys
+    cdef uint64_t mask
+    memset(bench.masks, 0, 8 * layout.rows.n)
+    for q in range(n_pools):
+        places[q] = pools[q].kept
+        for i in range(places[q], places[q] + pools[q].listed):
+            bench.masks[<Py_ssize_t>pools[q].found[i]] |= 1ULL << q
+    for row in range(layout.rows.n):
+        mask = bench.masks[row]
+        if row + ahead < layout.rows.n and bench.masks[row + ahead]:
+            prefetch_values(layout, row + ahead)
+        if mask:
+            read_values(layout, row, bench.values)
+        while mask:
+            n = 0
+            while mask and n < 8:
+                takers[n], mask = first_bit(mask), mask & (mask - 1)
+                queries[n] = queries[n + 1] = pools[takers[n]].values
+                n += 1
+            vd_store(
+                keys, norms_together(FLOAT64, layout.space.norm, queries, n, bench.values, layout.space.padded)
+            )
+            for i in range(n):
+                q = takers[i]
+                pools[q].distances[places[q]], pools[q].found[places[q]] = keys[i], row
+                places[q] += 1
+            work += layout.space.d
+        if work > 1 << 18:
+            work = 0
+            if stopped():
+                return
+
+
+cdef inline bint shares_rows(const Layout* layout, Py_ssize_t listed) noexcept nogil:
+    """Whether so many pairs use each row often enough, and reading one costs enough, to go by row."""
+    if listed < 2 * layout.rows.n or layout.space.d < 32 or layout.space.family >= MINKOWSKI:
+        return False
+    return outgrows_cache(layout) or not reads_in_place(layout)
+
+
+cdef inline Py_ssize_t measured_together(const Space* space) noexcept nogil:
+    return max(1, min(<Py_ssize_t>MEASURED_TOGETHER, QUERY_BYTES // (8 * space.padded)))
+
+
+cdef void measure(Pool** pools, Py_ssize_t n_pools, Py_ssize_t listed) noexcept nogil:
+    """Take the exact distance to each listed row, and keep those that count."""
+    cdef Bench* bench = pools[0].bench
+    cdef Pool* pool
+    cdef Py_ssize_t q
+    bench.measured += listed
+    if shares_rows(bench.layout, listed):
+        measure_by_row(pools, n_pools)
+    else:
+        measure_by_pool(pools, n_pools)
+    if listed * bench.layout.space.d > 1 << 14 and stopped():  # some keys may be unwritten
+        for q in range(n_pools):
+            pools[q].listed = 0
+    for q in range(n_pools):
+        pool = pools[q]
+        if pool.listed:
+            keep_exact_keys(pool, pool.distances + pool.kept, pool.found + pool.kept, pool.listed)
+            drop_beyond_reach(pool)
+            pool.listed = 0
+
+
+cdef void settle(Pool** pools, Py_ssize_t n_pools, Py_ssize_t may_wait) noexcept nogil:
+    """Measure offers until at most `may_wait` remain in each of n_pools <= MEASURED_TOGETHER."""
+    cdef Bench* bench = pools[0].bench
+    cdef Py_ssize_t q, listed = 0
+    cdef Pool* pool
+    if bench.exact_keys:
+        for q in range(n_pools):
+            pool = pools[q]
+            if pool.count and make_room(pool, pool.count):
+                keep_exact_keys(pool, pool.low, pool.rows, pool.count)
+            pool.count = 0
+        return
+    # The likeliest go first, as they may rule out the rest. A good guess at the reach does so for less.
+    for q in range(n_pools):
+        pool = pools[q]
+        if pool.count > bench.k + 2 + bench.k // 8 and (may_wait or bench.caution > 0.5):
+            listed += shortlist(pool, True)
+        elif pool.count > bench.k + 1:
+            narrow(pool, &bench.layout.space, kth_smallest(pool.high, pool.count, bench.k, bench.spare))
+    if listed:
+        measure(pools, n_pools, listed)
+    listed = 0
+    for q in range(n_pools):
+        if pools[q].count > may_wait:
+            listed += shortlist(pools[q], False)
+    if listed:
+        measure(pools, n_pools, listed)
