@@ -88,7 +88,7 @@ cdef inline void take_squares(
     cdef double middle = size + probe.square - 2 * t * s * (total - probe.bonus)
     cdef double rounding = (size + error * error) * 2.0**-18 + probe.rounding
     cdef double doubt = 2 * t * s * probe.blur + probe.slack
-    if base == -FLT_MAX:  # a wild row: see choose_unit
+    if base == -FLT_MAX:  # a wild row: see summarise
         offer(probe.pool, 0, DBL_MAX, row)
     else:
         offer_squares(probe.pool, middle, rounding, doubt, error + probe.drift, row)

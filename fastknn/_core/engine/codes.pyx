@@ -22,12 +22,21 @@ cdef inline int code_range(int widest, Py_ssize_t padded) noexcept nogil:
     return widest if padded <= 32768 else min(widest, <int>sqrt(2.0**29 / padded))
 
 
-cdef inline Code encode_scaled(
-    const double* point, const double* origin, Py_ssize_t padded, int widest, int offset, uint8_t* codes
+cdef inline double own_steps(
+    const double* point, const double* origin, Py_ssize_t padded, int widest
 ) noexcept nogil:
-    """Signed codes around `origin`, on a step of the point's own, so that no outlier blurs other rows."""
-    cdef double span = span_around(point, origin, padded), top = code_range(widest, padded)
-    cdef vd scale = vd_set(top / span), error = vd_set(0), size = vd_set(0), total = vd_set(0)
+    """Each point has a step of its own, so that no outlier blurs other rows.
+
+    Callers find several before they encode any: each is a long chain of waits, and so these overlap.
+    """
+    return code_range(widest, padded) / span_around(point, origin, padded)
+
+
+cdef inline Code encode_scaled(
+    const double* point, const double* origin, Py_ssize_t padded, double steps, int offset, uint8_t* codes
+) noexcept nogil:
+    """Signed codes around `origin`, with `steps` to a unit of length."""
+    cdef vd scale = vd_set(steps), error = vd_set(0), size = vd_set(0), total = vd_set(0)
     cdef vd true_size = vd_set(0), x, whole
     cdef Py_ssize_t j
     for j in range(0, padded, 8):
@@ -40,7 +49,7 @@ cdef inline Code encode_scaled(
         vd_store_bytes(codes + j, vd_add(whole, vd_set(offset)) if offset else whole)
     # The margin covers the float64 rounding above: under 1e-13 steps in each column.
     return Code(
-        span / top, sqrt(vd_sum(error)) * 1.0001 + 1e-6, vd_sum(size), vd_sum(true_size), vd_sum(total), 0
+        1 / steps, sqrt(vd_sum(error)) * 1.0001 + 1e-6, vd_sum(size), vd_sum(true_size), vd_sum(total), 0
     )
 
 

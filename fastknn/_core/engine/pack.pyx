@@ -14,7 +14,7 @@ cdef struct Packing:
 
 cdef struct Packer:
     Projector projector
-    double* point
+    double* point  # room for STRIP
     double* points  # all of a projected cell's; else a sample
     Code* codes
     uint8_t* bytes
@@ -36,7 +36,7 @@ cdef Py_ssize_t carve_packer(Packer* packer, const Packing* job, char* base) noe
     cdef uintptr_t cursor = <uintptr_t>base
     cdef Py_ssize_t padded = job.layout.space.padded, m = job.layout.projection.m
     carve_projector(&packer.projector, &cursor, padded, m)
-    packer.point = <double*>carve(&cursor, 8 * padded)
+    packer.point = <double*>carve(&cursor, 8 * max(padded, STRIP * min(padded, 64)))
     packer.points = <double*>carve(&cursor, 8 * (job.cell_size * m if m else CENTRE_SAMPLE * padded))
     packer.codes = <Code*>carve(&cursor, sizeof(Code) * job.cell_size)
     packer.bytes = <uint8_t*>carve(&cursor, STRIP * max(padded, m))
@@ -46,21 +46,13 @@ cdef Py_ssize_t carve_packer(Packer* packer, const Packing* job, char* base) noe
 cdef inline const double* read_slot(
     const Layout* layout, const Cell* cell, Py_ssize_t i, double* point
 ) noexcept nogil:
-    """The point of a cell's i-th row. Unless the rows lie in order, a later one is fetched meanwhile."""
+    """The point of a cell's i-th row. A later one is fetched meanwhile; any sooner would delay this one."""
     cdef const int32_t* rows = layout.slots + cell.first
     cdef Py_ssize_t ahead = i + rows_ahead(&layout.rows)
-    if ahead < cell.n and rows[ahead] - rows[i] != ahead - i:
-        prefetch_row(&layout.rows, rows[ahead])
     read_point(layout, rows[i], point)
+    if ahead < cell.n:
+        prefetch_row(&layout.rows, rows[ahead])
     return point
-
-
-cdef inline const double* cell_point(
-    Packer* packer, const Layout* layout, const Cell* cell, Py_ssize_t i
-) noexcept nogil:
-    if layout.projection.m:
-        return packer.points + i * layout.cell_d
-    return read_slot(layout, cell, i, packer.point)
 
 
 cdef void project_cell(Packer* packer, const Layout* layout, const Cell* cell) noexcept nogil:
@@ -68,16 +60,18 @@ cdef void project_cell(Packer* packer, const Layout* layout, const Cell* cell) n
     cdef const Projection* projection = &layout.projection
     cdef const double* point
     cdef Record* record
+    cdef double steps
     cdef Code code
     cdef Py_ssize_t i
     for i in range(cell.n):
         point = read_slot(layout, cell, i, packer.point)
         record = <Record*>(projection.records + (cell.first + i) * projection.record_size)
+        steps = own_steps(point, projection.origin, layout.space.padded, ROW_RANGE)
         code = encode_scaled(
-            point, projection.origin, layout.space.padded, ROW_RANGE, ROW_OFFSET, <uint8_t*>(record + 1)
+            point, projection.origin, layout.space.padded, steps, ROW_OFFSET, <uint8_t*>(record + 1)
         )
         record[0] = Record(code.step, code.error, <int32_t>code.size)
-        feed(&packer.projector, layout, point)
+        feed(&packer.projector, layout, point, ROW_RANGE * code.step)
         if packer.projector.n == PROJECTED_TOGETHER or i == cell.n - 1:
             project(
                 &packer.projector, layout, projection.m,
@@ -122,23 +116,25 @@ cdef double place_grid(Packer* packer, const Layout* layout, const Cell* cell, d
     return 1 / floor(255 / span) if span <= 255 and span == floor(span) else span / 255 * (1 + 1e-15)
 
 
-cdef void choose_unit(Cell* cell, const Code* codes) noexcept nogil:
-    """Float32 can't hold bases for rows a billion times wider than most, such as those with a fill value.
+cdef void summarise(Cell* cell, const Code* codes) noexcept nogil:
+    """Find the extremes of a cell's codes, and its unit.
 
+    Float32 can't hold bases for rows a billion times wider than most, such as those with a fill value.
     If such wild rows are few, they are left out of the unit, and every query measures them.
     """
     cdef double limit = 1e9 * median_of_three(codes[0].step, codes[cell.n // 2].step, codes[cell.n - 1].step)
-    cdef double steps = 0, squares = 0
+    cdef double steps = 0, squares = 0, widest = 0, error = 0, size = 0, unit = 0
     cdef Py_ssize_t i, wild = 0
     for i in range(cell.n):
         wild += codes[i].step > limit
+        widest, error, size = max(widest, codes[i].step), max(error, codes[i].error), max(size, codes[i].size)
     if 4 * wild > cell.n:
         limit, wild = INFINITY, 0
-    cell.unit = 0
     for i in range(cell.n):
         if codes[i].step <= limit:
-            cell.unit, steps = max(cell.unit, codes[i].step), steps + codes[i].step
+            unit, steps = max(unit, codes[i].step), steps + codes[i].step
             squares = max(squares, codes[i].step * codes[i].step * codes[i].size)
+    cell.unit, cell.widest, cell.error, cell.size = unit, widest, error, sqrt(size)
     cell.longest = sqrt(squares) * (1 + 1e-15)
     cell.radius = min(cell.size * steps / (cell.n - wild), cell.longest)
 
@@ -164,48 +160,61 @@ cdef void finish_panels(const Layout* layout, Cell* cell, const Code* codes) noe
         (<float*>slot)[words * PANEL], (<float*>slot)[(words + 1) * PANEL] = step, base
 
 
+cdef inline void encode_rows(
+    Packer* packer, const Layout* layout, Cell* cell, Py_ssize_t first, Py_ssize_t n, double* box
+) noexcept nogil:
+    """Encode n rows of one strip, and widen the cell's box to cover them."""
+    cdef Py_ssize_t i, padded = round_up(layout.cell_d, 8)
+    cdef const double* points = packer.points + first * padded if layout.projection.m else packer.point
+    cdef double[STRIP] steps
+    cdef uint8_t* codes
+    cdef Code code
+    for i in range(0 if layout.projection.m else n):
+        read_slot(layout, cell, first + i, packer.point + i * padded)
+    for i in range(n):
+        widen_box(box, round_up(layout.tree.d, 8), points + i * padded)
+        if layout.floats_only:
+            cell.widest = max(cell.widest, span_around(points + i * padded, cell.origin, padded) / 255)
+        elif layout.space.norm == SQUARES:
+            steps[i] = own_steps(points + i * padded, cell.origin, padded, ROW_RANGE)
+    for i in range(0 if layout.floats_only else n):
+        codes = packer.bytes + (first + i) % STRIP * padded
+        if layout.space.norm == SQUARES:
+            code = encode_scaled(points + i * padded, cell.origin, padded, steps[i], ROW_OFFSET, codes)
+        else:
+            code = encode_on_grid(
+                layout.space.norm, points + i * padded, cell.origin, padded, cell.widest, codes
+            )
+            packer.codes[first + i].total = code.total
+        packer.codes[first + i].step, packer.codes[first + i].size = code.step, code.size
+        packer.codes[first + i].error = code.error
+
+
 cdef void pack_cell(void* context, Py_ssize_t item, int thread) noexcept nogil:
     cdef Packing* job = <Packing*>context
     cdef const Layout* layout = job.layout
     cdef Cell* cell = layout.cells + item
-    cdef Py_ssize_t i, padded = round_up(layout.cell_d, 8), boxed = round_up(layout.tree.d, 8)
-    cdef bint on_grid = layout.space.norm != SQUARES and not layout.floats_only
-    cdef double unit = 0, error = 0, size = 0
-    cdef const double* point
+    cdef Py_ssize_t i = 0, padded = round_up(layout.cell_d, 8), boxed = round_up(layout.tree.d, 8)
+    cdef Py_ssize_t together = STRIP if padded <= 64 else 1
+    cdef int32_t lowest = INT32_MAX
     cdef Packer packer
-    cdef Code code
     carve_packer(&packer, job, scratch_of(&job.scratch, thread))
+    cell.widest = 0
     if layout.projection.m:
         project_cell(&packer, layout, cell)
-    if on_grid:
-        unit = place_grid(&packer, layout, cell, <double*>cell.origin)
+    if layout.space.norm != SQUARES and not layout.floats_only:
+        cell.widest = place_grid(&packer, layout, cell, <double*>cell.origin)
     elif job.shared_origin == NULL:
         place_centre(&packer, layout, cell, <double*>cell.origin)
     empty_box(job.boxes + 2 * boxed * item, boxed)
+    while i < cell.n:
+        encode_rows(&packer, layout, cell, i, min(together, cell.n - i), job.boxes + 2 * boxed * item)
+        i += together
+        if (i % STRIP == 0 or i >= cell.n) and not layout.floats_only:
+            put_in_panel(packer.bytes, padded, code_words(layout), slot_of(layout, cell, (i - 1) & -STRIP))
     for i in range(cell.n):
-        point = cell_point(&packer, layout, cell, i)
-        widen_box(job.boxes + 2 * boxed * item, boxed, point)
-        if layout.floats_only:
-            unit = max(unit, span_around(point, cell.origin, padded) / 255)
-            continue
-        if not on_grid:
-            code = encode_scaled(
-                point, cell.origin, padded, ROW_RANGE, ROW_OFFSET, packer.bytes + i % STRIP * padded
-            )
-        else:
-            code = encode_on_grid(
-                layout.space.norm, point, cell.origin, padded, unit, packer.bytes + i % STRIP * padded
-            )
-        if i % STRIP == STRIP - 1 or i == cell.n - 1:
-            put_in_panel(packer.bytes, padded, code_words(layout), slot_of(layout, cell, i - i % STRIP))
-        packer.codes[i].step, packer.codes[i].size = code.step, code.size
-        if on_grid:
-            packer.codes[i].total = code.total
-        unit, error, size = max(unit, code.step), max(error, code.error), max(size, code.size)
-    cell.widest, cell.error, cell.size = unit, error, sqrt(size)
-    cell.lowest_row = layout.slots[cell.first]
-    for i in range(cell.n):
-        cell.lowest_row = min(cell.lowest_row, layout.slots[cell.first + i])
+        lowest = min(lowest, layout.slots[cell.first + i])
+    cell.lowest_row = lowest
     if not layout.floats_only:
-        choose_unit(cell, packer.codes)
+        summarise(cell, packer.codes)
         finish_panels(layout, cell, packer.codes)

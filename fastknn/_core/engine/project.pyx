@@ -74,10 +74,11 @@ cdef void carve_projector(
     projector.n = 0
 
 
-cdef inline void feed(Projector* projector, const Layout* layout, const double* point) noexcept nogil:
-    """Each point goes in at its own scale, so that float32's range is never a limit."""
+cdef inline void feed(
+    Projector* projector, const Layout* layout, const double* point, double span
+) noexcept nogil:
+    """Each point goes in at its own scale, about its span, so that float32's range is never a limit."""
     cdef Py_ssize_t padded = layout.space.padded
-    cdef double span = span_around(point, layout.projection.origin, padded)
     encode_floats(point, layout.projection.origin, padded, span, projector.inputs + projector.n * padded)
     projector.spans[projector.n] = span
     projector.n += 1

@@ -43,7 +43,11 @@ cdef void read_for_tree(Reader* reader, const Layout* layout, Py_ssize_t start, 
             layout, member(layout, start + i), reader.points + (0 if layout.projection.m else i * reader.step)
         )
         if layout.projection.m:
-            feed(&reader.projector, layout, reader.points)
+            prefetch_row(&layout.rows, member(layout, min(start + i + 1, layout.n_members - 1)))
+            feed(
+                &reader.projector, layout, reader.points,
+                span_around(reader.points, layout.projection.origin, layout.space.padded),
+            )
     if layout.projection.m:
         project(&reader.projector, layout, LEADING, reader.points)
 

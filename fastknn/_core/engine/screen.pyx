@@ -115,13 +115,17 @@ cdef void visit_with_floats(Screen* screen, const Cell* cell, Probe** probes, Py
 
 cdef void prepare_group(const Layout* layout, const Cell* cell, Probe** probes, Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t q, padded = (layout.cell_d + 7) & ~7
+    cdef double[TILE_QUERIES] steps
     cdef Probe* probe
+    for q in range(n if layout.space.norm == SQUARES else 0):
+        if probes[q].origin != cell.origin:
+            steps[q] = own_steps(probes[q].point, cell.origin, padded, 127)
     for q in range(n):
         probe = probes[q]
         if probe.origin != cell.origin:
             probe.origin, probe.words = cell.origin, <int32_t*>probe.codes
             if layout.space.norm == SQUARES:
-                probe.code = encode_scaled(probe.point, cell.origin, padded, 127, 0, probe.codes)
+                probe.code = encode_scaled(probe.point, cell.origin, padded, steps[q], 0, probe.codes)
             else:
                 probe.code = encode_on_grid(
                     layout.space.norm, probe.point, cell.origin, padded, cell.unit, probe.codes
@@ -231,6 +235,7 @@ cdef void start_probes(Screen* screen, Pool** pools, Py_ssize_t n) noexcept nogi
     cdef const Layout* layout = screen.layout
     cdef const Projection* projection = &layout.projection
     cdef Py_ssize_t i, padded = layout.space.padded
+    cdef double steps
     cdef Probe* probe
     for i in range(n):
         probe = screen.lists[i] = screen.probes + i
@@ -238,9 +243,10 @@ cdef void start_probes(Screen* screen, Pool** pools, Py_ssize_t n) noexcept nogi
         probe.held = NULL
         if projection.m:
             memset(probe.whole_codes + padded, 0, 4 * LANES)
-            probe.whole = encode_scaled(probe.point, projection.origin, padded, 127, 0, probe.whole_codes)
+            steps = own_steps(probe.point, projection.origin, padded, 127)
+            probe.whole = encode_scaled(probe.point, projection.origin, padded, steps, 0, probe.whole_codes)
             probe.noise = 2 * projection.noise * probe.whole.step * sqrt(probe.whole.true_size) + LEAST_SPAN
-            feed(&screen.projector, layout, probe.point)
+            feed(&screen.projector, layout, probe.point, 127 * probe.whole.step)
             probe.point = screen.points + i * projection.m
             if screen.projector.n == PROJECTED_TOGETHER or i == n - 1:
                 project(
