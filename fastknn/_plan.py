@@ -24,7 +24,7 @@ forced: str | None = None
 
 LEAF_SIZE = 32  # one block of the tree's scan
 TREE_COLUMNS = 5  # up to here the tree wins on any data; up to NARROW, if a trial says so
-NARROW = 16  # the most columns that a scan transposes
+NARROW = 16
 COMPONENTS = (16, 32, 48, 64, 96, 128)  # the sizes of projection to choose from
 TILE_RATE = {"squares": 128, "absolutes": 64, "largest": 48, "powers": 3}  # columns screened a cycle
 CELL_BYTES = 1 << 18  # a cell's codes share the L2 cache with a batch of queries
@@ -38,9 +38,9 @@ def first_review(segment: Segment) -> float:
         return 0
     if segment.norm == "powers":  # a scan would call pow() for most values
         return PYTHON_CYCLES / (1 + 50 * n * d) if d > 3 else 8 + PYTHON_CYCLES / (1 + n * d)
-    if n <= (128 if d <= NARROW else 24):
+    if n <= (128 if d <= NARROW else 48):
         return math.inf
-    scan, build = (0.2 + 0.15 * d, 150 + 4 * d) if d <= NARROW else (6 + 0.14 * d, 100 + 3 * d)
+    scan, build = 0.3 + 0.15 * d, (120 if d <= TREE_COLUMNS else 70) + 3 * d
     return 4 + (build + PYTHON_CYCLES / n) / scan
 
 
@@ -132,22 +132,23 @@ def _project_if_repaid(
     """The segment with its best projection, or none; the components; and when to think again."""
     n, d = segment.shape
     plain = looked * (d + 16) / 128 + 10 * d + 200 * k  # a query's cost without one
-    # A trial may come to nothing, so it gets a third of the search's cost, less that of projecting the rows.
-    budget = asked * plain / 3 - n * d - 4 * PYTHON_CYCLES
-    sizes = [m for m in COMPONENTS if 2 * m <= d and min(n, 24 * m, 2048) * d * (4 + m / 5) <= budget]
+    costs = {
+        m: looked * (m + 16) / 128 + d * (2 + m / 25) * (1 + n / asked) for m in COMPONENTS if 2 * m <= d
+    }
+    # A trial may come to nothing, so it gets a quarter of the most that it could save.
+    trials = {m: min(n, 24 * m, 2048) * d * (4 + m / 5) + 2 * d * m * m + 4 * PYTHON_CYCLES for m in costs}
+    sizes = [m for m in costs if 4 * trials[m] <= asked * (plain - costs[m] - 200 * k)]
     review_at = 8 * asked if asked < 4 * n else math.inf
     if not sizes:
         return segment, 0, review_at
     survey = Survey(segment, min(24 * sizes[-1], 2048), n_jobs)
     basis = survey.principal_directions(sizes[-1])
-    costs = {0: plain}
     for m, survivors in zip(sizes, survey.survivors(basis, sizes, k), strict=True):
-        projecting = d * (2 + m / 25)
-        costs[m] = looked * (m + 16) / 128 + survivors * (120 + d / 6) + projecting * (1 + n / asked)
-    m = min(costs, key=costs.__getitem__)
-    if not m:
+        costs[m] += survivors * (120 + d / 6)
+    m = min(sizes, key=costs.__getitem__)
+    if costs[m] >= plain:
         return segment, 0, review_at
-    settled = sizes[-1] == max(m for m in COMPONENTS if 2 * m <= d)
+    settled = len(sizes) == len(costs)
     return _runtime.engine.projected(segment, basis[:, :m], n_jobs), m, math.inf if settled else review_at
 
 

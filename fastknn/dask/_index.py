@@ -4,6 +4,7 @@ query block --> search on each chunk's worker --> merges of FAN_IN results --> l
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from itertools import pairwise
 from typing import Any
 
@@ -72,6 +73,16 @@ def _unchanged(*found: Array) -> tuple[Array, ...]:
     return found
 
 
+def _homes(futures: Sequence[Any]) -> dict[Any, Sequence[str]]:
+    """The workers that hold each key."""
+    return futures[0].client.who_has(futures) if futures else {}
+
+
+def _preferably_on(workers: Sequence[str]) -> Any:
+    """Unasked, Dask may move a chunk or an index to its task. If the worker is lost, another takes over."""
+    return dask.annotate(workers=list(workers), allow_other_workers=True) if workers else nullcontext()
+
+
 class Shards:
     """The built indexes of a table's chunks. `codes`, if given, has an array or a Delayed for each chunk."""
 
@@ -86,13 +97,13 @@ class Shards:
                 f"rows times classes ({self.n_rows:,} x {n_codes:,}) must not exceed {MAX_IDS:,}"
             )
         core.Index(np.zeros((1, self.n_features)), metric=metric, p=p)  # refuses bad options before any load
-        self._shards = dask.persist(
-            *(
-                dask.delayed(Shard)(rows, start, codes[chunk] if codes else None, n_codes, metric, p)
-                for chunk, (start, length, rows) in enumerate(row_blocks(table))
-                if length
-            )
-        )
+        homes, shards = _homes(distributed.futures_of(table)), []
+        for chunk, (start, length, rows) in enumerate(row_blocks(table)):
+            if length:
+                with _preferably_on(homes.get(rows.key, ())):
+                    own_codes = codes[chunk] if codes else None
+                    shards.append(dask.delayed(Shard)(rows, start, own_codes, n_codes, metric, p))
+        self._shards = dask.persist(*shards)
         self._futures = distributed.futures_of(self._shards)  # none, under a local scheduler
         for future in self._futures:
             distributed.wait(future)
@@ -107,7 +118,7 @@ class Shards:
             raise ValueError(f"Q has {queries.shape[1]} columns, but the index has {self.n_features}")
         if k > self.n_rows:
             raise ValueError(f"k={k} is more than the {self.n_rows} rows of the index")
-        homes = self._futures[0].client.who_has(self._futures) if self._futures else {}
+        homes = _homes(self._futures)
         blocks = row_blocks(queries) if chunked else self._cut(queries, k)
         searched = [self._partial_results(block, k, homes) for block in blocks]
         if not chunked and len(blocks) == 1:  # the last merge runs here, which saves a round of messages
@@ -143,8 +154,7 @@ class Shards:
         """The block's searches, merged down to at most FAN_IN."""
         parts = []
         for shard in self._shards:
-            # A preference only: if the worker is lost, Dask rebuilds the shard on another.
-            with dask.annotate(workers=list(homes.get(shard.key, ())), allow_other_workers=True):
+            with _preferably_on(homes.get(shard.key, ())):
                 parts.append(dask.delayed(Shard.search)(shard, block.rows, block.start, k))
         while len(parts) > FAN_IN:
             parts = [

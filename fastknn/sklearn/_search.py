@@ -5,7 +5,7 @@ class behind it, so that errors and warnings are scikit-learn's own.
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 from sklearn.neighbors import BallTree, KDTree
 from sklearn.neighbors._base import NeighborsBase
+from sklearn.utils._param_validation import validate_parameter_constraints
 from sklearn.utils.validation import assert_all_finite, validate_data
 
 from fastknn._index import Index
@@ -29,6 +30,16 @@ _METRICS = {
     "infinity": "chebyshev",
 }
 _NAMED_POWERS = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
+_PLAIN = frozenset((int, float, str, type(None)))
+
+
+@lru_cache(maxsize=256, typed=True)
+def _are_valid(kind: Any, /, **params: Any) -> bool:
+    try:
+        validate_parameter_constraints(kind._parameter_constraints, params, kind.__name__)
+    except ValueError:
+        return False
+    return True
 
 
 def _plain_rows(X: Any) -> NDArray[Any] | None:
@@ -54,6 +65,11 @@ class EngineSearch(NeighborsBase):
     def _get_param_names(cls) -> Any:
         """Cached, as every `fit` and `clone` would otherwise inspect the constructor's signature."""
         return super()._get_param_names()
+
+    def _has_accepted_params(self) -> bool:
+        """Whether the parameters are plain, valid values. scikit-learn's check can outlast a small fit."""
+        params = {name: getattr(self, name) for name in self._get_param_names()}
+        return _PLAIN.issuperset(map(type, params.values())) and _are_valid(type(self), **params)
 
     def _fit(self, X: Any, y: Any = None) -> Self:
         before = vars(self).copy()

@@ -26,6 +26,9 @@ def _is_column_of(y: Any, kinds: str) -> bool:
 
 
 class EngineVote(EngineSearch):
+    def fit(self, X: Any, y: Any) -> Any:
+        return self._fit(X, y) if self._has_accepted_params() else super().fit(X, y)
+
     def _takes_targets(self, y: Any) -> bool:
         return y is not None and not issparse(y)
 
@@ -59,7 +62,7 @@ class KNeighborsClassifier(EngineVote, neighbors.KNeighborsClassifier):
         y = self._checked_targets(rows, y)
         if y.shape[1:] == (1,):
             message = "A column-vector y was passed when a 1d array was expected. Please use y.ravel()."
-            warnings.warn(message, DataConversionWarning, stacklevel=6)
+            warnings.warn(message, DataConversionWarning, stacklevel=5)
             y = y[:, 0]
         # scikit-learn's check sorts y, so it sees the whole of y only where it may have something to say.
         if y.dtype.kind not in "biufU":

@@ -86,6 +86,16 @@ def test_indexes_are_built_once_and_stay_put_even_beside_larger_queries(client, 
     assert {threads for worker in client.run(shard_threads).values() for threads in worker} == {1}
 
 
+def test_chunks_stay_put_however_many_indexes_are_built(client):
+    """Dask would take many like tasks over few chunks for a graph's roots, and place them anywhere."""
+    table = da.from_array(X, chunks=(150, -1)).persist()
+    wait(table)
+    homes = client.who_has(futures_of(table))
+    indexes = [Index(table) for _ in range(12)]
+    assert client.who_has(futures_of(table)) == homes
+    assert_same(indexes[-1].query(Q, 3), fastknn.Index(X).query(Q, 3))
+
+
 def die_once(marker, values):
     """End the worker that first runs this, with no chance to hand anything over."""
     try:

@@ -37,7 +37,7 @@ cdef enum Way:
 
 cdef inline bint worth_bounds(Py_ssize_t n, Py_ssize_t d, Py_ssize_t k) noexcept nogil:
     """Whether bounding and fetching k rows costs less than a scan of all n. k is 0 for a radius."""
-    return k * (1000 + 3 * d) <= n * (80 + d)
+    return k * (400 + 6 * d) <= n * (12 + d)
 
 
 cdef inline Way way_of(const Layout* layout, Py_ssize_t k) noexcept nogil:

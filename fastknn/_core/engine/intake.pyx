@@ -4,6 +4,7 @@ cdef enum:
     OUT_OF_RANGE = 1  # NaN too
     TINY = 2  # not 0, but below 1e-100. Between rows without such values, no square underflows
     FRACTIONAL = 4  # may not be a whole number
+    ZERO_ROW = 8  # may be a zero vector, if lengths are measured
 
 
 cdef int inspect(Kind kind, const char* first, Py_ssize_t step, Py_ssize_t n, double limit) noexcept nogil:
@@ -73,22 +74,28 @@ cdef void copy_rows(const Rows* rows, Py_ssize_t start, Py_ssize_t n, char* out)
             gather_items(rows, first + i * rows.row_step, rows.item_size, out + i * width)
 
 
-cdef void measure_lengths(
-    const Rows* rows, Py_ssize_t first, Py_ssize_t n, double* room, double* lengths
+cdef bint measure_lengths(
+    const Rows* rows, Py_ssize_t first, Py_ssize_t n, bint tiny, double* room, double* lengths
 ) noexcept nogil:
-    cdef Py_ssize_t i, j
-    if rows.d <= 8:  # the contract's sum is the plain one, and can go a column at a time
-        memset(lengths, 0, 8 * n)
-        for j in range(rows.d):
-            widen(rows.kind, rows.data + first * rows.row_step + j * rows.column_step, rows.row_step, n, room)
-            for i in range(n):
-                lengths[i] += room[i] * room[i]
-        for i in range(n):
-            lengths[i] = sqrt(lengths[i])
-    for i in range(n):
-        if rows.d > 8 or lengths[i] <= 2.0**-450:
+    """Returns whether any may be 0."""
+    cdef const void* sources[9]
+    cdef Py_ssize_t i, j, count
+    cdef unsigned small = 0
+    cdef Run eight
+    cdef vd found
+    for i in range(0, n, 8):
+        count = min(8, n - i)
+        eight = read_run(rows, first + i, count, room)
+        for j in range(8):
+            sources[j] = eight.first + min(j, count - 1) * eight.step
+        found = vd_sqrt(norms_together(eight.kind, SQUARES, sources, count, NULL, rows.d))
+        vd_store_n(lengths + i, found, count)
+        small |= vd_le(found, vd_set(0)) & first_lanes(count)
+    for i in range(n if tiny else 0):
+        if lengths[i] <= 2.0**-450:
             read_row(rows, first + i, 1, room)
             lengths[i] = euclidean(room, NULL, round_up(rows.d, 8))
+    return small != 0
 
 
 cdef struct Intake:
@@ -97,7 +104,7 @@ cdef struct Intake:
     double* lengths
     Py_ssize_t block
     Scratch scratch
-    bint[FRACTIONAL + 1] found  # by flag; threads only ever set these
+    bint[ZERO_ROW + 1] found  # by flag; threads only ever set these
 
 
 cdef void take_block(void* context, Py_ssize_t item, int thread) noexcept nogil:
@@ -107,17 +114,22 @@ cdef void take_block(void* context, Py_ssize_t item, int thread) noexcept nogil:
     if job.kept.data != job.source.data:
         copy_rows(&job.source, start, n, <char*>job.kept.data + start * job.kept.row_step)
     found = inspect_rows(&job.kept, start, n, job.limits)
-    for flag in range(FRACTIONAL + 1):
+    if job.lengths != NULL:
+        found |= ZERO_ROW * measure_lengths(
+            &job.kept, start, n, found & TINY, <double*>scratch_of(&job.scratch, thread), job.lengths + start
+        )
+    for flag in range(ZERO_ROW + 1):
         if found & flag and not job.found[flag]:
             job.found[flag] = True
-    if job.lengths != NULL:
-        measure_lengths(&job.kept, start, n, <double*>scratch_of(&job.scratch, thread), job.lengths + start)
 
 
-cdef int take_in(
+cdef bint take_in(
     cnp.ndarray array, Rows source, Rows* kept, const Space* space, double* lengths, str name, object n_jobs
 ) except -1:
-    """Copy an array's rows to `kept` unless they are the same, and raise if a value is out of range."""
+    """Copy an array's rows to `kept` unless they are the same, and raise if a value is out of range.
+
+    Returns whether a length may be 0.
+    """
     cdef Intake job
     cdef Py_ssize_t row
     cdef int threads = threads_for(n_jobs, source.n * (0.4 * source.d + (0 if lengths == NULL else 10)))
@@ -127,7 +139,7 @@ cdef int take_in(
     memset(job.found, 0, sizeof(job.found))
     if lengths != NULL:
         owner = []
-        job.scratch = scratch_for(owner, threads, 8 * (source.d + 8 + min(source.n, job.block)))
+        job.scratch = scratch_for(owner, threads, 64 * (source.d + 8))
     if source.n * source.d < 4096:
         take_block(&job, 0, 0)
     else:
@@ -137,7 +149,7 @@ cdef int take_in(
         for row in range(source.n):
             if inspect_rows(kept, row, 1, space.limits) & OUT_OF_RANGE:
                 raise ValueError(f"{name} has {complaint(array[row].astype(np.float64), row, space)}")
-    return 0
+    return job.found[ZERO_ROW]
 
 
 cdef str complaint(cnp.ndarray values, Py_ssize_t row, const Space* space):

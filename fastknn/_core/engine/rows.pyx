@@ -166,6 +166,27 @@ cdef inline bint are_plain(const Rows* rows) noexcept nogil:
     return rows.kind <= FLOAT32 and rows.column_step == rows.item_size
 
 
+# A few neighbouring rows that load_lanes can read, `step` bytes apart.
+cdef struct Run:
+    Kind kind
+    const char* first
+    Py_ssize_t step
+
+
+cdef inline Run read_run(const Rows* rows, Py_ssize_t start, Py_ssize_t n, double* room) noexcept nogil:
+    """In place if possible, else in `room`, which holds n points."""
+    cdef const char* first = rows.data + start * rows.row_step
+    cdef Py_ssize_t i
+    if are_plain(rows):
+        return Run(rows.kind, first, rows.row_step)
+    if rows.row_step == rows.d * rows.column_step:
+        widen(rows.kind, first, rows.column_step, n * rows.d, room)
+    else:
+        for i in range(n):
+            widen(rows.kind, first + i * rows.row_step, rows.column_step, rows.d, room + i * rows.d)
+    return Run(FLOAT64, <const char*>room, 8 * rows.d)
+
+
 cdef inline void prefetch_row(const Rows* rows, Py_ssize_t row) noexcept nogil:
     if rows.column_step == rows.item_size:
         prefetch_bytes(rows.data + row * rows.row_step, min(max(rows.d * rows.item_size, LINE), 4096))

@@ -146,7 +146,7 @@ cdef inline Py_ssize_t scan_rows(const Space* space) noexcept nogil:
 
 cdef inline bint goes_by_column(const Space* space, Py_ssize_t n_pools) noexcept nogil:
     """Turning rows into columns spares each pair the adding up of its lanes, but has to be repaid."""
-    return space.d <= min(<Py_ssize_t>WIDEST_BY_COLUMN, 12 * n_pools if n_pools < 24 else space.d)
+    return space.d <= min(<Py_ssize_t>WIDEST_BY_COLUMN, 24 * n_pools * n_pools)
 
 
 cdef inline Py_ssize_t scan_room(const Space* space, Py_ssize_t n_pools) noexcept nogil:

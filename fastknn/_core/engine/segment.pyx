@@ -137,23 +137,19 @@ cdef void read_columns(
     cdef const Rows* rows = &layout.rows
     cdef const char* first = rows.data + start * rows.row_step
     cdef Py_ssize_t i, j, row, d = layout.space.d, padded = layout.space.padded, done = n & ~7
+    cdef Run eight
     if layout.members != NULL or layout.space.family == HAVERSINE or (layout.lengths and rows.tiny):
         done = 0
-    elif d == 1 or rows.column_step != rows.item_size:
+    elif d <= 3 or rows.column_step != rows.item_size:
         for j in range(d):
             widen(rows.kind, first + j * rows.column_step, rows.row_step, done, columns + j * stride)
-    elif rows.kind == FLOAT32:
-        for i in range(0, done, 8):
-            turn_eight(FLOAT32, first + i * rows.row_step, rows.row_step, d, columns + i, stride)
-    elif rows.kind == FLOAT64:
-        for i in range(0, done, 8):
-            turn_eight(FLOAT64, first + i * rows.row_step, rows.row_step, d, columns + i, stride)
-    elif rows.row_step == d * rows.item_size:
-        for i in range(0, done, 8):
-            widen(rows.kind, first + i * rows.row_step, rows.item_size, 8 * d, room)
-            turn_eight(FLOAT64, <char*>room, 8 * d, d, columns + i, stride)
     else:
-        done = 0
+        for i in range(0, done, 8):
+            eight = read_run(rows, start + i, 8, room)
+            if eight.kind == FLOAT32:
+                turn_eight(FLOAT32, eight.first, eight.step, d, columns + i, stride)
+            else:
+                turn_eight(FLOAT64, eight.first, eight.step, d, columns + i, stride)
     for j in range(d if layout.lengths != NULL else 0):
         for i in range(done):
             columns[j * stride + i] /= layout.lengths[start + i]
@@ -183,6 +179,16 @@ cdef Pass pass_over(
     return Pass(layout, n, block, scratch_for(owner, threads, scratch), out)
 
 
+cdef void set_zeros_aside(Layout* layout, int32_t* room) noexcept:
+    cdef int32_t* zeros = room + layout.rows.n + 1
+    cdef Py_ssize_t row, count = 0
+    with nogil:
+        for row in range(layout.rows.n):
+            room[row - count] = zeros[count] = row
+            count += layout.lengths[row] == 0
+    layout.members, layout.n_members, layout.zeros, layout.n_zeros = room, layout.rows.n - count, zeros, count
+
+
 cdef class Segment:
     cdef Layout layout
     cdef list owner
@@ -198,14 +204,9 @@ cdef class Segment:
         layout.space, layout.rows = space_of(metric, p, source.d), rows_of(self.rows)
         layout.first, layout.n_members = first, source.n
         if layout.space.family == COSINE:
-            lengths = np.empty(source.n)
-            layout.lengths = <double*>self.hold(lengths)
-        take_in(X, source, &layout.rows, &layout.space, <double*>layout.lengths, "X", n_jobs)
-        if layout.lengths != NULL and not lengths.all():
-            zeros = np.flatnonzero(lengths == 0).astype(np.int32)
-            layout.zeros, layout.n_zeros = <int32_t*>self.hold(zeros), len(zeros)
-            layout.members = <int32_t*>self.hold(np.flatnonzero(lengths).astype(np.int32))
-            layout.n_members -= layout.n_zeros
+            layout.lengths = <double*>allocate(self.owner, 8 * source.n)
+        if take_in(X, source, &layout.rows, &layout.space, <double*>layout.lengths, "X", n_jobs):
+            set_zeros_aside(layout, <int32_t*>allocate(self.owner, 8 * source.n + 8))
 
     cdef void* hold(self, cnp.ndarray array) except NULL:
         self.owner.append(array)
