@@ -9,8 +9,8 @@ cdef extern from "simd/simd.h" nogil:
         LANES  # 32-bit lanes in a vf or vi
         TILE_VECTORS  # the register tile: this many vectors of rows ...
         TILE_QUERIES  # ... against this many queries
-        ROW_RANGE  # bytes_dot is exact for row codes within +-ROW_RANGE ...
-        ROW_OFFSET  # ... stored with this added, and query codes within +-127
+        ROW_RANGE  # bytes_dot is exact for row codes from -ROW_RANGE - 1 to ROW_RANGE ...
+        ROW_OFFSET  # ... stored with this added, and query codes in that range or within +-127
 
     int first_bit(uint64_t mask)  # the position of the lowest set bit; mask is not 0
     int count_bits(unsigned mask)  # the set bits of an 8-bit mask

@@ -82,3 +82,18 @@ def test_large_k_among_ties_on_several_threads(force, path):
     index, (distances, indices) = Index(X), reference.query(X, Q, len(X))
     for k in (40, 4000, len(X)):
         assert_same(index.query(Q, k), (distances[:, :k], indices[:, :k]))
+
+
+@pytest.mark.parametrize(
+    ("metric", "dtype"), [("euclidean", np.int32), ("cosine", np.float32), ("chebyshev", np.float16)]
+)
+@pytest.mark.parametrize("path", ["flat", "cells + repeats", "scan"])
+def test_many_queries_that_share_their_rows(force, path, metric, dtype):
+    """Each row is then read once for all its queries: measured by row, or scanned by column."""
+    force(path, 2)
+    rng = np.random.default_rng(4)
+    X, Q = ((1000 * rng.normal(size=(n, 133))).astype(dtype) for n in (301, 170))
+    index = Index(X, metric=metric)
+    distances, indices = reference.query(X, Q, 30, metric)
+    for k in (7, 30):
+        assert_same(index.query(Q, k), (distances[:, :k], indices[:, :k]))

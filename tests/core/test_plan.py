@@ -169,3 +169,21 @@ def test_many_tied_rows_with_many_copies(force, k):
     force("cells + repeats")
     X = np.eye(60, dtype=np.uint8)[np.random.default_rng(0).integers(60, size=3000)]
     check_query(X, np.vstack([np.zeros(60), X[:2]]), k)
+
+
+@pytest.mark.usefixtures("isa")
+@pytest.mark.parametrize("metric", NORMS)
+@pytest.mark.parametrize("dtype", [np.uint8, np.int64, np.float32])
+def test_small_integers_need_no_measuring(metric, dtype):
+    data = np.random.default_rng(0).integers(100, size=(N + QUERIES, 40)).astype(dtype)
+    looked, measured = work(Index(data[:N], metric=metric, n_jobs=1), data[N:])
+    assert looked > 0
+    assert measured < (0.001 if metric == "chebyshev" else 1e-4)
+
+
+@pytest.mark.parametrize("shape", ["normal", "heavy tails", "blobs", "one-hot", "scales", "three levels"])
+def test_guesses_at_the_reach_are_seldom_wrong(shape):
+    X, Q = sample(shape, 100, n=3000, n_queries=3000)
+    index = Index(X, n_jobs=1)
+    index.query(Q, K)
+    assert index._state[0].work[2] < len(Q) / 10

@@ -216,3 +216,53 @@ def test_a_row_with_nearly_k_copies(force, rng, path, copies):
     for k in ranks:
         for groups in (None, rng.integers(2, size=len(X))):
             check_self(X, k, groups, "euclidean", 2, Index(X))
+
+
+@pytest.mark.parametrize("path", ["flat", "projected", "flat + repeats"])
+@pytest.mark.parametrize("n_threads", [1, 3])
+def test_a_wrong_guess_at_the_reach_is_searched_again(force, rng, path, n_threads):
+    """Errors that all point one way add up to their worst case, which no guess allows for."""
+    force(path, n_threads)
+    X, Q = around_zero(pinned(rng.uniform(60, 127, 64), 300)), pinned(rng.uniform(60, 127, 600), 300)
+    index = check_query(X, Q, 2)
+    assert 0 < index._state[0].work[2] < len(Q)
+    check_self(X, 2, None, "euclidean", 2, index)
+    check_self(X, 2, rng.integers(5, size=len(X)), "euclidean", 2, index)
+
+
+# The ends of each instruction set's codes, signed and unsigned, and one step beyond them.
+CODE_RANGES = [
+    (low - below, low + 2 * top + 1 + above)
+    for top in (63, 126, 127)
+    for low in (-top - 1, 0)
+    for below, above in ((0, 0), (1, 0), (0, 1))
+]
+
+
+@pytest.mark.parametrize(("low", "high"), CODE_RANGES)
+def test_integers_at_the_ends_of_the_codes(force, rng, low, high):
+    """Rows that are their own codes, with queries that are too, that are out of range, or not whole."""
+    X, Q = (rng.choice([low, low + 1, high - 1, high], (n, 70)) for n in (200, 8))
+    X[:2], Q[:2] = [[low], [high]], [[low], [high]]
+    for path, metric in (("flat", "euclidean"), ("projected", "euclidean"), ("cells", "manhattan")):
+        force(path)
+        index = check_query(X.astype(np.float32), Q, 3, metric)
+        for queries in (Q + 1, Q - 1, Q + 0.25):
+            check_query(X, queries, 3, metric, index=index)
+
+
+@pytest.mark.parametrize("metric", NORMS)
+@pytest.mark.parametrize("path", ["flat", "projected", "floats"])
+@pytest.mark.parametrize("spread", [3, 40, 3000])
+def test_whole_keys_are_pinned_only_by_narrow_bounds(force, rng, metric, path, spread):
+    force(path)
+    X, Q = (10**9 + rng.integers(spread, size=(n, 5)) for n in (500, 24))
+    check_edges(X, Q, metric)
+
+
+@pytest.mark.parametrize("lengths", [(1, 1), (0.2, 1)])
+def test_byte_dot_far_from_rows_of_equal_or_unequal_length(force, rng, lengths):
+    """The query's error lies along the rows, the longest of which sets the allowance for it."""
+    force("flat")
+    X = pinned(np.tile([127.0, -127.0], 32), 33) * rng.uniform(*lengths, (64, 1))
+    check_edges(around_zero(X), 1000 * pinned(rng.uniform(-0.5, 0.5, 40), 33))

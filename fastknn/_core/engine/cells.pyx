@@ -104,7 +104,7 @@ def packed(Segment segment, Py_ssize_t cell_size, str arrangement, bint floats_o
     cdef list temporary = []
     cdef bint partition = arrangement == "partition"
     cdef Entry* order = NULL
-    cdef double* centre
+    cdef cnp.ndarray centre
     cdef Py_ssize_t i, panels = 0, n = layout.n_members, padded
     cdef int threads = threads_for(n_jobs, n * (50.0 + layout.space.d))
     cdef Packing job = Packing(
@@ -129,12 +129,14 @@ def packed(Segment segment, Py_ssize_t cell_size, str arrangement, bint floats_o
             job.cell_size,
         )
     else:
-        centre = <double*>result.hold(centre_of(segment))
         if arrangement == "central":
-            order = order_from_centre(temporary, layout, centre, threads)
+            centre = centre_of(segment)
+            order = order_from_centre(temporary, layout, <double*>cnp.PyArray_DATA(centre), threads)
         cut_cells(result, order, &all_rows, 1, cell_size)
-        if layout.space.norm == SQUARES and not layout.projection.m:
-            job.shared_origin = centre
+    if are_own_codes(layout, &layout.rows) and not (layout.projection.m or floats_only):
+        layout.sizes = <int32_t*>allocate(result.owner, 4 * n)
+    if layout.sizes or (layout.space.norm == SQUARES and not (layout.projection.m or partition)):
+        job.shared_origin = <double*>result.hold(origin_of(segment))
     temporary.clear()
     for i in range(layout.n_cells):
         panels += 0 if layout.floats_only else ceil_div(layout.cells[i].n, PANEL)

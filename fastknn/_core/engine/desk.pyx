@@ -35,15 +35,16 @@ cdef enum Way:
     SCAN, WALK, SCREEN
 
 
-cdef inline bint worth_bounds(Py_ssize_t n, Py_ssize_t d, Py_ssize_t k) noexcept nogil:
-    """Whether bounding and fetching k rows costs less than a scan of all n. k is 0 for a radius."""
-    return k * (400 + 6 * d) <= n * (12 + d)
+cdef inline bint worth_bounds(const Layout* layout, Py_ssize_t n, Py_ssize_t k) noexcept nogil:
+    """Whether bounding and measuring k rows costs less than a scan of all n. k is 0 for a radius."""
+    cdef bint pinned = layout.space.family <= CHEBYSHEV and layout.rows.traits & NOT_CODE != NOT_CODE
+    return k * (400 + (0 if pinned else 6 * layout.space.d)) <= n * (12 + layout.space.d)
 
 
 cdef inline Way way_of(const Layout* layout, Py_ssize_t k) noexcept nogil:
     if not layout.n_cells:
         return WALK if layout.tree.n_nodes else SCAN
-    return SCREEN if layout.floats_only or worth_bounds(layout.rows.n, layout.space.d, k) else SCAN
+    return SCREEN if layout.floats_only or worth_bounds(layout, layout.rows.n, k) else SCAN
 
 
 cdef inline Py_ssize_t wanted(const Request* request) noexcept nogil:

@@ -16,6 +16,7 @@ cdef struct Waiting:
 cdef struct Screen:
     int32_t[TILE_WORDS] sums  # of the last tile that passed a row; first, to be aligned
     const Layout* layout
+    bint own_codes  # of both the rows and the queries, so that sums of codes are exact
     Py_ssize_t piece, pieces  # search only every pieces-th cell, from this one
     Py_ssize_t doubtful, screened  # pairs that passed yet may be out of reach; pairs in all
     int float_visits, setbacks  # cells to go before bytes get another try; their failures in a row
@@ -52,8 +53,8 @@ cdef inline void aim(Probe* probe, const Layout* layout, const Cell* cell, bint 
         follow_reach(probe, layout)
     radius = probe.radius
     # Between rows of whole numbers, keys are whole too: to be nearer is to have a key lower by 1.
-    if ties_lose(pool, layout.first + cell.lowest_row) and layout.rows.whole and pool.bench.queries.whole:
-        if layout.space.family <= CHEBYSHEV and not layout.projection.m:
+    if ties_lose(pool, layout.first + cell.lowest_row) and keys_are_whole(pool.bench):
+        if not layout.projection.m:
             radius = key_of_length(&layout.space, pool.worst) * layout.space.stretch - 0.99
             radius = min(probe.radius, length_of_key(&layout.space, max(radius, 0)))
     if floats:
@@ -109,6 +110,7 @@ cdef inline void take_row(
     """One row of the cell that passed with this sum. The reach may shrink, but the query stays aimed."""
     cdef const Layout* layout = screen.layout
     cdef Py_ssize_t slot = cell.first + row
+    cdef double key
     if op == BYTE_DOT and layout.projection.m:
         prefetch_bytes(
             layout.projection.records + slot * layout.projection.record_size, layout.projection.record_size
@@ -117,6 +119,9 @@ cdef inline void take_row(
             serve(screen, QUEUE // 2)
         screen.queue[screen.queued & (QUEUE - 1)] = Waiting(probe, slot)
         screen.queued += 1
+    elif op == BYTE_DOT and screen.own_codes:
+        key = layout.sizes[slot] + probe.code.size - 2 * (total - probe.bonus)
+        offer(probe.pool, key, key, layout.slots[slot])
     elif op == BYTE_DOT:
         take_squares(probe, cell, step[0], step[PANEL], total, layout.slots[slot])
     else:

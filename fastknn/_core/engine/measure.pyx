@@ -30,7 +30,7 @@ cdef void keep_exact_keys(Pool* pool, const double* keys, const double* rows, Py
         if layout.space.family == COSINE:
             x = vd_mul(x, vd_set(0.5))
         elif layout.space.family == EUCLIDEAN:
-            tiny = mask & vd_lt(x, vd_set(TINY_SQUARES)) if layout.rows.tiny | pool.bench.queries.tiny else 0
+            tiny = mask & vd_lt(x, vd_set(TINY_SQUARES)) if traits_of_pairs(pool.bench) & TINY else 0
             x = vd_sqrt(x)
             while tiny:
                 vd_store(lanes, x)
@@ -53,6 +53,24 @@ cdef inline void prefetch_values(const Layout* layout, Py_ssize_t row) noexcept 
     prefetch_row(&layout.rows, row)
     if layout.lengths != NULL:
         prefetch(layout.lengths + row)
+
+
+cdef inline void keep_pinned(Pool* pool) noexcept nogil:
+    """Where keys are whole, bounds that admit only one need no measuring. A guess at most halves the gap."""
+    cdef Py_ssize_t i, n = 0, count = pool.count
+    cdef vd low, high, rows
+    cdef unsigned mask, pinned
+    pool.count = 0
+    for i in range(0, count if make_room(pool, count) else 0, 8):
+        low, high, rows = vd_load(pool.low + i), vd_load(pool.high + i), vd_load(pool.rows + i)
+        mask = first_lanes(count - i) & vd_le(low, vd_set(pool.reach))
+        pinned = mask & vd_lt(vd_sub(high, low), vd_set(0.2)) & vd_lt(high, vd_set(2.0**40))
+        offer_lanes(pool, low, high, rows, mask ^ pinned)
+        vd_store_chosen(pool.distances + pool.kept + n, nearest_integer(high), pinned)
+        vd_store_chosen(pool.found + pool.kept + n, rows, pinned)
+        n += count_bits(pinned)
+    if n:
+        keep_exact_keys(pool, pool.distances + pool.kept, pool.found + pool.kept, n)
 
 
 cdef inline Py_ssize_t shortlist(Pool* pool, bint only_likely) noexcept nogil:
@@ -212,6 +230,8 @@ cdef void settle(Pool** pools, Py_ssize_t n_pools, Py_ssize_t may_wait) noexcept
     # The likeliest go first, as they may rule out the rest. A good guess at the reach does so for less.
     for q in range(n_pools):
         pool = pools[q]
+        if keys_are_whole(bench):
+            keep_pinned(pool)
         if pool.count > bench.k + 2 + bench.k // 8 and (may_wait or bench.caution > 0.5):
             listed += shortlist(pool, True)
         elif pool.count > bench.k + 1:

@@ -60,13 +60,14 @@ cdef void project_cell(Packer* packer, const Layout* layout, const Cell* cell) n
     cdef const Projection* projection = &layout.projection
     cdef const double* point
     cdef Record* record
-    cdef double steps
+    cdef double steps = 1
     cdef Code code
     cdef Py_ssize_t i
     for i in range(cell.n):
         point = read_slot(layout, cell, i, packer.point)
         record = <Record*>(projection.records + (cell.first + i) * projection.record_size)
-        steps = own_steps(point, projection.origin, layout.space.padded, ROW_RANGE)
+        if not are_own_codes(layout, &layout.rows):
+            steps = own_steps(point, projection.origin, layout.space.padded, ROW_RANGE)
         code = encode_scaled(
             point, projection.origin, layout.space.padded, steps, ROW_OFFSET, <uint8_t*>(record + 1)
         )
@@ -176,7 +177,7 @@ cdef inline void encode_rows(
         if layout.floats_only:
             cell.widest = max(cell.widest, span_around(points + i * padded, cell.origin, padded) / 255)
         elif layout.space.norm == SQUARES:
-            steps[i] = own_steps(points + i * padded, cell.origin, padded, ROW_RANGE)
+            steps[i] = 1 if layout.sizes else own_steps(points + i * padded, cell.origin, padded, ROW_RANGE)
     for i in range(0 if layout.floats_only else n):
         codes = packer.bytes + (first + i) % STRIP * padded
         if layout.space.norm == SQUARES:
@@ -218,3 +219,5 @@ cdef void pack_cell(void* context, Py_ssize_t item, int thread) noexcept nogil:
     if not layout.floats_only:
         summarise(cell, packer.codes)
         finish_panels(layout, cell, packer.codes)
+    for i in range(cell.n if layout.sizes else 0):
+        layout.sizes[cell.first + i] = <int32_t>packer.codes[i].size

@@ -51,6 +51,14 @@ cdef struct Pool:
     double* point
 
 
+cdef inline int traits_of_pairs(const Bench* bench) noexcept nogil:
+    return bench.layout.rows.traits | bench.queries.traits
+
+
+cdef inline bint keys_are_whole(const Bench* bench) noexcept nogil:
+    return bench.layout.space.family <= CHEBYSHEV and not traits_of_pairs(bench) & FRACTIONAL
+
+
 cdef inline void start_pool(Pool* pool, const Space* space, double radius) noexcept nogil:
     pool.count = pool.kept = pool.listed = 0
     pool.trigger = min(pool.bench.k, pool.bench.limit)

@@ -168,7 +168,7 @@ def projected(Segment segment, basis, n_jobs):
     projection.m, projection.basis = basis.shape[1], <float*>result.hold(basis)
     projection.noise = (d + 4) * 1.1 * 2.0**-24 * norm * sqrt(projection.m)
     projection.gain = norm + projection.noise
-    projection.origin = <double*>result.hold(centre_of(segment))
+    projection.origin = <double*>result.hold(origin_of(segment))
     return result
 
 
@@ -201,6 +201,16 @@ cdef cnp.ndarray centre_of(Segment segment):
         read_point(&sample.layout, member(&sample.layout, i), &points[i, 0])
     find_centre(&points[0, 0], n, padded, &centre[0])
     return centre.base
+
+
+cdef cnp.ndarray origin_of(Segment segment):
+    """For codes that all rows share."""
+    cdef const Layout* layout = &segment.layout
+    if not are_own_codes(layout, &layout.rows):
+        return centre_of(segment)
+    origin = np.zeros(layout.space.padded)
+    origin[:layout.space.d] = ROW_RANGE + 1 if layout.rows.traits & NOT_SIGNED_CODE else 0
+    return origin
 
 
 def directions(Segment segment):

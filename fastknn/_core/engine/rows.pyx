@@ -9,7 +9,7 @@ cdef struct Rows:
     Py_ssize_t n, d
     Py_ssize_t row_step, column_step, item_size  # in bytes
     Kind kind
-    bint tiny, whole  # see TINY and FRACTIONAL; set by take_in
+    int traits  # of its values: see intake.pyx
 
 
 ctypedef fused number:

@@ -113,13 +113,15 @@ cdef void visit_with_floats(Screen* screen, const Cell* cell, Probe** probes, Py
         row += PANEL
 
 
-cdef void prepare_group(const Layout* layout, const Cell* cell, Probe** probes, Py_ssize_t n) noexcept nogil:
+cdef void prepare_group(Screen* screen, const Cell* cell, Probe** probes, Py_ssize_t n) noexcept nogil:
+    cdef const Layout* layout = screen.layout
+    cdef bint own_codes = screen.own_codes and not layout.projection.m
     cdef Py_ssize_t q, padded = (layout.cell_d + 7) & ~7
     cdef double[TILE_QUERIES] steps
     cdef Probe* probe
     for q in range(n if layout.space.norm == SQUARES else 0):
         if probes[q].origin != cell.origin:
-            steps[q] = own_steps(probes[q].point, cell.origin, padded, 127)
+            steps[q] = 1 if own_codes else own_steps(probes[q].point, cell.origin, padded, 127)
     for q in range(n):
         probe = probes[q]
         if probe.origin != cell.origin:
@@ -157,7 +159,7 @@ cdef void visit(Screen* screen, const Cell* cell, Probe** probes, Py_ssize_t n) 
         if ahead < end:
             prefetch_bytes(ahead, share)
             ahead += share
-        prepare_group(layout, cell, probes, count)
+        prepare_group(screen, cell, probes, count)
         if layout.space.norm == SQUARES:
             screen_group(BYTE_DOT, screen, cell, probes, count)
         elif layout.space.norm == ABSOLUTES:
@@ -243,7 +245,7 @@ cdef void start_probes(Screen* screen, Pool** pools, Py_ssize_t n) noexcept nogi
         probe.held = NULL
         if projection.m:
             memset(probe.whole_codes + padded, 0, 4 * LANES)
-            steps = own_steps(probe.point, projection.origin, padded, 127)
+            steps = 1 if screen.own_codes else own_steps(probe.point, projection.origin, padded, 127)
             probe.whole = encode_scaled(probe.point, projection.origin, padded, steps, 0, probe.whole_codes)
             probe.noise = 2 * projection.noise * probe.whole.step * sqrt(probe.whole.true_size) + LEAST_SPAN
             feed(&screen.projector, layout, probe.point, 127 * probe.whole.step)
@@ -260,6 +262,7 @@ cdef void search_cells(Screen* screen, Pool** pools, Py_ssize_t n) noexcept nogi
     cdef const Layout* layout = screen.layout
     cdef Probe** probes = screen.lists
     cdef Py_ssize_t i, first = 0
+    screen.own_codes = are_own_codes(layout, pools[0].bench.queries)
     start_probes(screen, pools, n)
     screen.float_visits = screen.setbacks = 0
     if not layout.tree.n_nodes:

@@ -68,7 +68,7 @@ cdef class Searcher:
     cpdef double weight(self, Py_ssize_t n, Py_ssize_t k) noexcept:
         """What a call with n queries adds to `asked`. Reading the rows at all costs about 4 queries."""
         cdef const Space* space = &self.layouts.space
-        if worth_bounds(self.n_rows, space.d, k) or space.family == MINKOWSKI:
+        if worth_bounds(self.layouts, self.n_rows, k) or space.family == MINKOWSKI:
             return n + 4
         return n + 4 if space.d <= NARROW and 3 * k <= self.n_rows else 0  # a tree or links may still pay
 

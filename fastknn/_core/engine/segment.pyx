@@ -57,8 +57,17 @@ cdef struct Layout:
     Tree tree
     Cell* cells
     int32_t* slots  # the row in each slot
+    int32_t* sizes  # if the rows are their own codes: each slot's Code.size
     Py_ssize_t n_cells, cell_d  # cell_d: columns of the cells' points
     bint floats_only  # the cells have no byte codes
+
+
+cdef inline bint are_own_codes(const Layout* layout, const Rows* rows) noexcept nogil:
+    """Whether the layout's rows, and these too, are small integers that need no rounding to be codes."""
+    cdef int own = layout.rows.traits
+    if layout.space.family != EUCLIDEAN or layout.space.padded >= 32768:
+        return False
+    return not (own | rows.traits) & (NOT_UNSIGNED_CODE if own & NOT_SIGNED_CODE else NOT_SIGNED_CODE)
 
 
 cdef inline Py_ssize_t member(const Layout* layout, Py_ssize_t i) noexcept nogil:
@@ -138,7 +147,7 @@ cdef void read_columns(
     cdef const char* first = rows.data + start * rows.row_step
     cdef Py_ssize_t i, j, row, d = layout.space.d, padded = layout.space.padded, done = n & ~7
     cdef Run eight
-    if layout.members != NULL or layout.space.family == HAVERSINE or (layout.lengths and rows.tiny):
+    if layout.members != NULL or layout.space.family == HAVERSINE or (layout.lengths and rows.traits & TINY):
         done = 0
     elif d <= 3 or rows.column_step != rows.item_size:
         for j in range(d):
@@ -205,7 +214,8 @@ cdef class Segment:
         layout.first, layout.n_members = first, source.n
         if layout.space.family == COSINE:
             layout.lengths = <double*>allocate(self.owner, 8 * source.n)
-        if take_in(X, source, &layout.rows, &layout.space, <double*>layout.lengths, "X", n_jobs):
+        take_in(X, source, &layout.rows, &layout.space, <double*>layout.lengths, "X", n_jobs)
+        if layout.rows.traits & ZERO_ROW:
             set_zeros_aside(layout, <int32_t*>allocate(self.owner, 8 * source.n + 8))
 
     cdef void* hold(self, cnp.ndarray array) except NULL:
