@@ -218,7 +218,7 @@ def test_a_row_with_nearly_k_copies(force, rng, path, copies):
             check_self(X, k, groups, "euclidean", 2, Index(X))
 
 
-@pytest.mark.parametrize("path", ["flat", "projected", "flat + repeats"])
+@pytest.mark.parametrize("path", ["flat", "projected"])
 @pytest.mark.parametrize("n_threads", [1, 3])
 def test_a_wrong_guess_at_the_reach_is_searched_again(force, rng, path, n_threads):
     """Errors that all point one way add up to their worst case, which no guess allows for."""

@@ -38,7 +38,8 @@ cdef enum Way:
 cdef inline bint worth_bounds(const Layout* layout, Py_ssize_t n, Py_ssize_t k) noexcept nogil:
     """Whether bounding and measuring k rows costs less than a scan of all n. k is 0 for a radius."""
     cdef bint pinned = layout.space.family <= CHEBYSHEV and layout.rows.traits & NOT_CODE != NOT_CODE
-    return k * (400 + (0 if pinned else 6 * layout.space.d)) <= n * (12 + layout.space.d)
+    cdef Py_ssize_t d = layout.space.d
+    return 5000 + 20 * d + k * (450 + (0 if pinned else 3 * d)) <= n * (12 + d)
 
 
 cdef inline Way way_of(const Layout* layout, Py_ssize_t k) noexcept nogil:

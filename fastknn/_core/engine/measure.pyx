@@ -146,7 +146,7 @@ cdef void measure_by_row(Pool** pools, Py_ssize_t n_pools) noexcept nogil:
     """The same, but each row is read once for all the pools that list it. Their lists end up in row order."""
     cdef const Bench* bench = pools[0].bench
     cdef const Layout* layout = bench.layout
-    cdef Py_ssize_t q, i, row, n, ahead = rows_ahead(&layout.rows), work = 0
+    cdef Py_ssize_t q, i, row, n, ahead = rows_ahead(&layout.rows), work = 0, padded = layout.space.padded
     cdef Py_ssize_t[MEASURED_TOGETHER] places
     cdef Py_ssize_t[8] takers
     cdef const void* queries[9]
@@ -169,14 +169,12 @@ cdef void measure_by_row(Pool** pools, Py_ssize_t n_pools) noexcept nogil:
                 takers[n], mask = first_bit(mask), mask & (mask - 1)
                 queries[n] = queries[n + 1] = pools[takers[n]].values
                 n += 1
-            vd_store(
-                keys, norms_together(FLOAT64, layout.space.norm, queries, n, bench.values, layout.space.padded)
-            )
+            vd_store(keys, norms_together(FLOAT64, layout.space.norm, queries, n, bench.values, padded))
             for i in range(n):
                 q = takers[i]
                 pools[q].distances[places[q]], pools[q].found[places[q]] = keys[i], row
                 places[q] += 1
-            work += layout.space.d
+            work += padded
         if work > 1 << 18:
             work = 0
             if stopped():

@@ -101,19 +101,26 @@ cdef inline bint ties_lose(const Pool* pool, Py_ssize_t row) noexcept nogil:
     return pool.kept == pool.bench.k and pool.found[pool.kept - 1] < row
 
 
-cdef void admit(Pool* pool, Py_ssize_t start) noexcept nogil:
-    """Drop the new offers that are excluded. A row with k copies sets the reach on its own."""
-    cdef const Layout* layout = pool.bench.layout
+cdef void drop_own_group(Pool* pool, Py_ssize_t start) noexcept nogil:
     cdef Py_ssize_t i, row, count = start
-    cdef double reach = pool.reach
     for i in range(start, pool.count):
-        row = first_admitted(pool, layout, <Py_ssize_t>pool.rows[i])
+        row = first_admitted(pool, pool.bench.layout, <Py_ssize_t>pool.rows[i])
         pool.low[count], pool.high[count], pool.rows[count] = pool.low[i], pool.high[i], row
         count += row >= 0
-        if pool.bench.groups == NULL and layout.later_copies[row] + 1 >= pool.bench.k:
-            narrow(pool, &layout.space, pool.high[i])
     pool.count = count
-    if pool.reach < reach:
+
+
+cdef void count_copies(Pool* pool, Py_ssize_t start) noexcept nogil:
+    """A row with k copies sets the reach on its own."""
+    cdef const int32_t* later_copies = pool.bench.layout.later_copies
+    cdef double[2] bounds = [INFINITY, INFINITY]
+    cdef double least = INFINITY
+    cdef Py_ssize_t i, k = pool.bench.k
+    for i in range(start, pool.count):
+        bounds[1] = pool.high[i]
+        least = min(least, bounds[later_copies[<Py_ssize_t>pool.rows[i]] + 1 >= k])  # with no branch
+    if least < pool.reach:
+        narrow(pool, &pool.bench.layout.space, least)
         drop_beyond_reach(pool)
 
 
@@ -133,8 +140,10 @@ cdef inline void offer_lanes(Pool* pool, vd low, vd high, vd rows, unsigned mask
 
 cdef inline void offered(Pool* pool, Py_ssize_t start) noexcept nogil:
     """End a burst of offers that began when pool.count was `start`."""
-    if pool.bench.groups != NULL or pool.bench.layout.next_copy != NULL:
-        admit(pool, start)
+    if pool.bench.groups != NULL:
+        drop_own_group(pool, start)
+    elif pool.bench.layout.next_copy != NULL:
+        count_copies(pool, start)
     if pool.count >= pool.trigger:
         tighten(pool)
 

@@ -1,37 +1,40 @@
 # Repeated rows. Only the first of each set of equal rows is searched, and it leads to the others in order.
 # Equal rows are at equal distances, so this costs no exactness, and ties among them cost no time.
 
-cdef inline int32_t hash_values(const double* values, Py_ssize_t d) noexcept nogil:
-    cdef uint64_t bits, total = 0, salt = 0x9E3779B97F4A7C15ULL
-    cdef Py_ssize_t j
-    for j in range(d):
-        memcpy(&bits, values + j, 8)
-        bits = (bits ^ bits >> 32) * salt
-        total += bits ^ bits >> 29
-        salt += 0x632BE59BD9B4E01AULL
-    return <int32_t>(next_random(total ^ total >> 32) >> 33)
+cdef enum:
+    HASHED_TOGETHER = 24  # divides every Pass.block
 
 
 cdef void hash_members(void* context, Py_ssize_t item, int thread) noexcept nogil:
     cdef Pass* job = <Pass*>context
-    cdef double* values = <double*>scratch_of(&job.scratch, thread)
-    cdef Py_ssize_t i
-    for i in range(item * job.block, min(job.n, (item + 1) * job.block)):
-        if job.layout.members != NULL and i + 8 < job.n:
-            prefetch_row(&job.layout.rows, job.layout.members[i + 8])
-        read_values(job.layout, member(job.layout, i), values)
-        (<int32_t*>job.out)[i] = hash_values(values, job.layout.rows.d)
+    cdef double* room = <double*>scratch_of(&job.scratch, thread)
+    cdef double* columns = room + 8 * job.layout.space.padded
+    cdef uint64_t[HASHED_TOGETHER] totals
+    cdef uint64_t bits, salt
+    cdef Py_ssize_t i, j, n, start = item * job.block
+    while start < min(job.n, (item + 1) * job.block):
+        n, salt = min(<Py_ssize_t>HASHED_TOGETHER, job.n - start), 0x9E3779B97F4A7C15ULL
+        read_columns(job.layout, start, n, columns, HASHED_TOGETHER, room)
+        memset(totals, 0, sizeof(totals))
+        for j in range(job.layout.space.d):
+            for i in range(HASHED_TOGETHER):
+                memcpy(&bits, columns + j * HASHED_TOGETHER + i, 8)
+                bits = (bits ^ bits >> 32) * salt
+                totals[i] += bits ^ bits >> 29
+            salt += 0x632BE59BD9B4E01AULL
+        for i in range(n):
+            (<int32_t*>job.out)[start + i] = <int32_t>(next_random(totals[i] ^ totals[i] >> 32) >> 33)
+        start += n
 
 
 def hashes(Segment segment, n_jobs):
-    """A 31-bit hash of each member's values."""
+    """A 31-bit hash of each member's point."""
     cdef const Layout* layout = &segment.layout
     cdef cnp.ndarray out = np.empty(layout.n_members, np.int32)
     cdef list owner = []
     cdef int threads = threads_for(n_jobs, layout.n_members * (20.0 + layout.rows.d))
-    cdef Pass job = pass_over(
-        owner, layout, layout.n_members, threads, 8 * layout.space.padded, cnp.PyArray_DATA(out)
-    )
+    cdef Py_ssize_t room = 8 * (8 + HASHED_TOGETHER) * (layout.space.padded + 1)
+    cdef Pass job = pass_over(owner, layout, layout.n_members, threads, room, cnp.PyArray_DATA(out))
     run(hash_members, &job, ceil_div(job.n, job.block), threads)
     return out
 
@@ -49,10 +52,9 @@ cdef struct Linking:
 
 cdef bint equal_rows(const Layout* layout, Py_ssize_t a, Py_ssize_t b, double* values) noexcept nogil:
     cdef const Rows* rows = &layout.rows
-    if rows.column_step == rows.item_size and layout.space.family != COSINE:
-        return not memcmp(
-            rows.data + a * rows.row_step, rows.data + b * rows.row_step, rows.d * rows.item_size
-        )
+    if rows.column_step == rows.item_size:
+        if not memcmp(rows.data + a * rows.row_step, rows.data + b * rows.row_step, rows.d * rows.item_size):
+            return True
     read_values(layout, a, values)
     read_values(layout, b, values + layout.space.padded)
     return not memcmp(values, values + layout.space.padded, 8 * rows.d)

@@ -140,7 +140,7 @@ cdef void visit(Screen* screen, const Cell* cell, Probe** probes, Py_ssize_t n) 
     """Screen one cell in bytes; but in float32, for a while, if the rows they leave in doubt cost more."""
     cdef const Layout* layout = screen.layout
     cdef const Bench* bench = probes[0].pool.bench
-    cdef Py_ssize_t count, measured, wasted
+    cdef Py_ssize_t q, count, measured, wasted
     cdef const char* ahead = NULL
     cdef const char* end = NULL
     cdef Py_ssize_t share = 0
@@ -166,10 +166,12 @@ cdef void visit(Screen* screen, const Cell* cell, Probe** probes, Py_ssize_t n) 
             screen_group(BYTE_MIN, screen, cell, probes, count)
         else:
             screen_group(BYTE_GAP, screen, cell, probes, count)
-        probes += count
-        n -= count
         # A doubt costs little until it has to be measured, and a burst of measuring may be for older offers.
         wasted = min(screen.doubtful, bench.measured - measured)
+        for q in range(count if 4 * cell.n > layout.n_members else 0):  # few rows are left to settle it
+            wasted += max(0, probes[q].pool.count - 2 * bench.k) * (not keys_are_whole(bench))
+        probes += count
+        n -= count
         if wasted * (80 + layout.cell_d // 2) > TILE_QUERIES * cell.n * (1 + layout.cell_d / 16.0):
             screen.float_visits, screen.setbacks = 1 << min(screen.setbacks, 5), screen.setbacks + 1
         else:

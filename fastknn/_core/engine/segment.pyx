@@ -147,6 +147,7 @@ cdef void read_columns(
     cdef const char* first = rows.data + start * rows.row_step
     cdef Py_ssize_t i, j, row, d = layout.space.d, padded = layout.space.padded, done = n & ~7
     cdef Run eight
+    cdef vd lengths
     if layout.members != NULL or layout.space.family == HAVERSINE or (layout.lengths and rows.traits & TINY):
         done = 0
     elif d <= 3 or rows.column_step != rows.item_size:
@@ -159,9 +160,10 @@ cdef void read_columns(
                 turn_eight(FLOAT32, eight.first, eight.step, d, columns + i, stride)
             else:
                 turn_eight(FLOAT64, eight.first, eight.step, d, columns + i, stride)
-    for j in range(d if layout.lengths != NULL else 0):
-        for i in range(done):
-            columns[j * stride + i] /= layout.lengths[start + i]
+    for i in range(0, done if layout.lengths != NULL else 0, 8):
+        lengths = vd_load(layout.lengths + start + i)
+        for j in range(d):
+            vd_store(columns + j * stride + i, vd_div(vd_load(columns + j * stride + i), lengths))
     for i in range(done):
         columns[d * stride + i] = start + i
     for i in range(done, n, 8):
