@@ -178,7 +178,7 @@ def test_small_integers_need_no_measuring(metric, dtype):
     data = np.random.default_rng(0).integers(100, size=(N + QUERIES, 40)).astype(dtype)
     looked, measured = work(Index(data[:N], metric=metric, n_jobs=1), data[N:])
     assert looked > 0
-    assert measured < (0.001 if metric == "chebyshev" else 1e-4)
+    assert measured == 0
 
 
 @pytest.mark.parametrize("shape", ["normal", "heavy tails", "blobs", "one-hot", "scales", "three levels"])

@@ -244,7 +244,7 @@ def test_integers_at_the_ends_of_the_codes(force, rng, low, high):
     """Rows that are their own codes, with queries that are too, that are out of range, or not whole."""
     X, Q = (rng.choice([low, low + 1, high - 1, high], (n, 70)) for n in (200, 8))
     X[:2], Q[:2] = [[low], [high]], [[low], [high]]
-    for path, metric in (("flat", "euclidean"), ("projected", "euclidean"), ("cells", "manhattan")):
+    for path, metric in (("flat", "euclidean"), ("projected", "euclidean"), *(("cells", m) for m in NORMS)):
         force(path)
         index = check_query(X.astype(np.float32), Q, 3, metric)
         for queries in (Q + 1, Q - 1, Q + 0.25):

@@ -37,7 +37,7 @@ cdef enum Way:
 
 cdef inline bint worth_bounds(const Layout* layout, Py_ssize_t n, Py_ssize_t k) noexcept nogil:
     """Whether bounding and measuring k rows costs less than a scan of all n. k is 0 for a radius."""
-    cdef bint pinned = layout.space.family <= CHEBYSHEV and layout.rows.traits & NOT_CODE != NOT_CODE
+    cdef bint pinned = are_own_codes(layout, &layout.rows)
     cdef Py_ssize_t d = layout.space.d
     return 5000 + 20 * d + k * (450 + (0 if pinned else 3 * d)) <= n * (12 + d)
 
@@ -76,7 +76,7 @@ cdef Py_ssize_t furnish(const Request* request, Desk* desk, char* base) noexcept
     desk.bench = Bench(
         request.layouts, False, 1, <double*>carve(&cursor, 64 * space.padded),
         <uint64_t*>carve(&cursor, 8 * masks),
-        <double*>carve(&cursor, 8 * sort_spare(room)), request.groups, request.k, limit, 0, 0,
+        <double*>carve(&cursor, 8 * sort_spare(room)), request.groups, request.k, limit, 0, 0, 0,
         &request.queries.rows,
     )
     desk.pools, desk.active = <Pool*>carve(&cursor, batch * sizeof(Pool)), <Pool**>carve(
@@ -171,6 +171,7 @@ cdef void search_batch(
         layout = desk.bench.layout = request.layouts + i
         way = way_of(layout, wanted(request))
         desk.bench.exact_keys = way != SCREEN and layout.space.family < MINKOWSKI
+        desk.bench.patience = request.k // 2 if way != SCAN else request.k + 8  # a scan's offers cost little
         if way == SCREEN:
             desk.screen.layout, desk.screen.piece, desk.screen.pieces = layout, piece, pieces
             search_cells(desk.screen, desk.active, n)
@@ -180,6 +181,8 @@ cdef void search_batch(
                     desk.active[q], layout, -1 if i else desk.active[q].home, desk.levels
                 )
         else:
+            for q in range(n):
+                desk.active[q].trigger = min(desk.bench.limit, 2 * request.k)
             search_rows(
                 desk.active, n, layout, piece * layout.n_members // pieces,
                 (piece + 1) * layout.n_members // pieces, desk.scan_room,

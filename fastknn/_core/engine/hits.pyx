@@ -197,7 +197,7 @@ cdef inline float opening_limit(
             vi_store(&least[i * LANES], as_bits(value))
     for i in range(0, count, 8):
         vd_store(&keys[i], vd_sub(vd_load_floats_n(&least[i], count - i), vd_set(lowest)))
-    return lowest + kth_smallest(keys, count, k, keys)
+    return lowest + kth_smallest(keys, count, k, k // 16, keys)
 
 
 cdef inline void take_held(

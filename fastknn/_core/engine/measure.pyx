@@ -80,7 +80,7 @@ cdef inline Py_ssize_t shortlist(Pool* pool, bint only_likely) noexcept nogil:
     cdef vd low, high, rows, cut = vd_set(INFINITY), half = vd_set(0.5)
     cdef unsigned mask, chosen
     if only_likely:
-        cut = vd_set(kth_smallest(pool.high, count, bench.k, bench.spare))
+        cut = vd_set(kth_smallest(pool.high, count, bench.k, 0, bench.spare))
     pool.count = 0
     for i in range(0, count if make_room(pool, count) else 0, 8):
         low, high, rows = vd_load(pool.low + i), vd_load(pool.high + i), vd_load(pool.rows + i)
@@ -221,6 +221,9 @@ cdef void settle(Pool** pools, Py_ssize_t n_pools, Py_ssize_t may_wait) noexcept
     if bench.exact_keys:
         for q in range(n_pools):
             pool = pools[q]
+            if pool.count > FEW + bench.k:
+                narrow_to_kth(pool, bench.k // 6)
+                drop_beyond_reach(pool)
             if pool.count and make_room(pool, pool.count):
                 keep_exact_keys(pool, pool.low, pool.rows, pool.count)
             pool.count = 0
@@ -233,7 +236,7 @@ cdef void settle(Pool** pools, Py_ssize_t n_pools, Py_ssize_t may_wait) noexcept
         if pool.count > bench.k + 2 + bench.k // 8 and (may_wait or bench.caution > 0.5):
             listed += shortlist(pool, True)
         elif pool.count > bench.k + 1:
-            narrow(pool, &bench.layout.space, kth_smallest(pool.high, pool.count, bench.k, bench.spare))
+            narrow_to_kth(pool, 0)
     if listed:
         measure(pools, n_pools, listed)
     listed = 0

@@ -59,10 +59,29 @@ cdef inline double median_of_three(double a, double b, double c) noexcept nogil:
     return max(min(a, b), min(max(a, b), c))
 
 
-cdef double kth_smallest(const double* values, Py_ssize_t n, Py_ssize_t k, double* spare) noexcept nogil:
-    """The k-th smallest (from 1) of n finite values that are not negative. `spare` holds n + 8.
+cdef inline double pivot_for(const double* values, Py_ssize_t n, Py_ssize_t k) noexcept nogil:
+    """A value whose rank is likely just past the k-th, seen from the nearer end."""
+    cdef double[16] sample
+    cdef Py_ssize_t i
+    if n < 96:
+        return median_of_three(values[n // 4], values[n // 2], values[n - n // 4])
+    for i in range(16):
+        sample[i] = values[(2 * i + 1) * n >> 5]
+    return kth_of_few(sample, 16, min(16, max(1, 17 * k // n + (2 if 4 * k < 3 * n else -1))), 2)
 
-    Up to k = 4 it is only the k-th of 8 groups' least values: never smaller, and seldom much larger.
+
+cdef inline void tally(vd x, vd pivot, Py_ssize_t* below, Py_ssize_t* through) noexcept nogil:
+    below[0] += count_bits(vd_lt(x, pivot))
+    through[0] += count_bits(vd_le(x, pivot))
+
+
+cdef double kth_smallest(
+    const double* values, Py_ssize_t n, Py_ssize_t k, Py_ssize_t slack, double* spare
+) noexcept nogil:
+    """The k-th smallest (from 1) of n finite values that are not negative, or one of the `slack` after it.
+
+    Up to k = 4 it is the k-th of 8 groups' least values: never smaller, and seldom much larger.
+    `spare` holds n + 8.
     """
     cdef Py_ssize_t i, below, through, kept
     cdef unsigned mask
@@ -78,17 +97,16 @@ cdef double kth_smallest(const double* values, Py_ssize_t n, Py_ssize_t k, doubl
         vd_store(least, at)
         return kth_of_few(least, 8, k, 1)
     while n > FEW:
-        pivot = median_of_three(values[n // 4], values[n // 2], values[n - n // 4])
+        pivot = pivot_for(values, n, k)
         at = vd_set(pivot)
         below = through = kept = 0
-        for i in range(0, n, 8):
-            x = vd_load_n(values + i, n - i, INFINITY)
-            below += count_bits(vd_lt(x, at))
-            through += count_bits(vd_le(x, at))
-        if below < k <= through:
+        for i in range(0, n - 8, 8):
+            tally(vd_load(values + i), at, &below, &through)
+        tally(vd_load_n(values + ((n - 1) & ~7), ((n - 1) & 7) + 1, INFINITY), at, &below, &through)
+        if below < k + slack and k <= through:
             return pivot
         for i in range(0, n, 8):
-            x = vd_load_n(values + i, n - i, pivot)
+            x = vd_load(values + i) if i + 8 <= n else vd_load_n(values + i, n - i, pivot)
             mask = vd_lt(x, at) if k <= below else vd_lt(at, x)
             vd_store_chosen(spare + kept, x, mask)
             kept += count_bits(mask)
@@ -153,8 +171,10 @@ cdef void sort_pairs(
         masks = <uint8_t*>(spare + n + 8)
         front = 0
         for i in range(0, n, 8):
-            x = vd_load_n(distances + i, n - i, INFINITY)
-            mask = vd_lt(x, at) | (vd_le(x, at) & vd_lt(vd_load_n(rows + i, n - i, 0), at_row))
+            x = vd_load(distances + i) if i + 8 <= n else vd_load_n(distances + i, n - i, INFINITY)
+            mask = vd_lt(x, at)
+            if mask != vd_le(x, at):
+                mask |= vd_le(x, at) & vd_lt(vd_load_n(rows + i, n - i, 0), at_row)
             masks[i >> 3] = mask
             front += count_bits(mask)
         move_chosen_first(distances, n, masks, spare)

@@ -204,7 +204,7 @@ cdef void pack_cell(void* context, Py_ssize_t item, int thread) noexcept nogil:
     if layout.projection.m:
         project_cell(&packer, layout, cell)
     if layout.space.norm != SQUARES and not layout.floats_only:
-        cell.widest = place_grid(&packer, layout, cell, <double*>cell.origin)
+        cell.widest = 1 if job.shared_origin else place_grid(&packer, layout, cell, <double*>cell.origin)
     elif job.shared_origin == NULL:
         place_centre(&packer, layout, cell, <double*>cell.origin)
     empty_box(job.boxes + 2 * boxed * item, boxed)

@@ -25,6 +25,7 @@ cdef struct Bench:
     double* spare  # room to select among a pool's offers
     const int64_t* groups  # by the index's row numbers; NULL if rows aren't excluded by group
     Py_ssize_t k, limit  # limit: the most offers that may wait
+    Py_ssize_t patience  # the new offers that are worth a selection
     Py_ssize_t measured  # exact distances taken
     int faults
     const Rows* queries
@@ -158,15 +159,20 @@ cdef inline void drop_beyond_reach(Pool* pool) noexcept nogil:
         )
 
 
+cdef inline void narrow_to_kth(Pool* pool, Py_ssize_t slack) noexcept nogil:
+    cdef Bench* bench = pool.bench
+    narrow(pool, &bench.layout.space, kth_smallest(pool.high, pool.count, bench.k, slack, bench.spare))
+
+
 cdef void tighten(Pool* pool) noexcept nogil:
     """Lower the reach by bounds alone. Only if they leave too many offers are some measured."""
     cdef Bench* bench = pool.bench
     if pool.count >= bench.k:
-        narrow(pool, &bench.layout.space, kth_smallest(pool.high, pool.count, bench.k, bench.spare))
+        narrow_to_kth(pool, bench.k // 6)
         drop_beyond_reach(pool)
     if pool.count > bench.limit - (bench.limit - min(bench.k, bench.limit // 2)) // 4:
         settle(&pool, 1, bench.limit // 2)
-    pool.trigger = min(bench.limit, max(bench.k, pool.count + max(bench.k // 2, pool.count // 4) + 1))
+    pool.trigger = min(bench.limit, max(bench.k, pool.count + max(bench.patience, pool.count // 4) + 1))
 
 
 cdef bint make_room(Pool* pool, Py_ssize_t more) noexcept nogil:

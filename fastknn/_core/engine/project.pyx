@@ -209,7 +209,8 @@ cdef cnp.ndarray origin_of(Segment segment):
     if not are_own_codes(layout, &layout.rows):
         return centre_of(segment)
     origin = np.zeros(layout.space.padded)
-    origin[:layout.space.d] = ROW_RANGE + 1 if layout.rows.traits & NOT_SIGNED_CODE else 0
+    lowest = 0 if layout.rows.traits & NOT_SIGNED_CODE else -ROW_RANGE - 1
+    origin[:layout.space.d] = lowest + (ROW_RANGE + 1 if layout.space.norm == SQUARES else 0)
     return origin
 
 

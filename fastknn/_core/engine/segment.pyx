@@ -57,7 +57,7 @@ cdef struct Layout:
     Tree tree
     Cell* cells
     int32_t* slots  # the row in each slot
-    int32_t* sizes  # if the rows are their own codes: each slot's Code.size
+    int32_t* sizes  # if the rows are their own codes, under SQUARES: each slot's Code.size
     Py_ssize_t n_cells, cell_d  # cell_d: columns of the cells' points
     bint floats_only  # the cells have no byte codes
 
@@ -65,7 +65,7 @@ cdef struct Layout:
 cdef inline bint are_own_codes(const Layout* layout, const Rows* rows) noexcept nogil:
     """Whether the layout's rows, and these too, are small integers that need no rounding to be codes."""
     cdef int own = layout.rows.traits
-    if layout.space.family != EUCLIDEAN or layout.space.padded >= 32768:
+    if layout.space.family > CHEBYSHEV or layout.space.padded >= 32768:
         return False
     return not (own | rows.traits) & (NOT_UNSIGNED_CODE if own & NOT_SIGNED_CODE else NOT_SIGNED_CODE)
 
