@@ -38,7 +38,7 @@ def first_review(segment: Segment) -> float:
         return 0
     if segment.norm == "powers":  # a scan would call pow() for most values
         return PYTHON_CYCLES / (1 + 50 * n * d) if d > 3 else 8 + PYTHON_CYCLES / (1 + n * d)
-    if n <= (128 if d <= NARROW else 48):
+    if n <= 128 and (d <= NARROW or _too_small_to_screen(segment)):
         return math.inf
     scan, build = 0.3 + 0.15 * d, (120 if d <= TREE_COLUMNS else 70) + 3 * d
     return 4 + (build + PYTHON_CYCLES / n) / scan
@@ -59,9 +59,17 @@ def build(segment: Segment, asked: float, k: int, n_jobs: int | None) -> tuple[S
     on_trial = d <= NARROW and not powers  # a trial costs about as much as 200 queries
     if d <= (3 if powers else TREE_COLUMNS) or (on_trial and asked >= 2000 and _tree_is_quick(segment)):
         return _runtime.engine.with_tree(segment, LEAF_SIZE, n_jobs), math.inf
+    if _too_small_to_screen(segment) and not powers:
+        return segment, 20_000 if on_trial and asked < 2000 else math.inf
     cells = _plan_cells(segment, asked, k, n_jobs)
     review_at = min(cells.review_at, 20_000) if on_trial and asked < 2000 else cells.review_at
     return _runtime.engine.packed(cells.segment, cells.size, cells.arrangement, False, n_jobs), review_at
+
+
+def _too_small_to_screen(segment: Segment) -> bool:
+    """Whether a scan costs a query less than the screen's fixed steps."""
+    n, d = segment.shape
+    return n * (12 + d) < 6000 + 25 * d
 
 
 class _Cells(NamedTuple):

@@ -68,8 +68,9 @@ class EngineSearch(NeighborsBase):
 
     def _has_accepted_params(self) -> bool:
         """Whether the parameters are plain, valid values. scikit-learn's check can outlast a small fit."""
+        kind: type = type(self)
         params = {name: getattr(self, name) for name in self._get_param_names()}
-        return _PLAIN.issuperset(map(type, params.values())) and _are_valid(type(self), **params)
+        return _PLAIN.issuperset(map(type, params.values())) and _are_valid(kind, **params)
 
     def _fit(self, X: Any, y: Any = None) -> Self:
         before = vars(self).copy()

@@ -249,3 +249,12 @@ def test_pickles_hold_the_rows_once_and_name_only_public_classes(name, tmp_path)
         assert_array_equal(loaded.kneighbors(), model.kneighbors())
     with pytest.raises(ValueError, match="upgrade fastknn"):
         model.__setstate__({**model.__getstate__(), "format": 99})
+
+
+@pytest.mark.parametrize("kind", [KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors])
+@pytest.mark.parametrize("bad", [3.0, 0, "3", [3]])
+def test_accepted_parameters_do_not_excuse_similar_ones(kind, bad):
+    rows, labels = np.eye(6), np.arange(6) % 2
+    model = kind(n_neighbors=3).fit(rows, labels)
+    with pytest.raises(ValueError, match="The 'n_neighbors' parameter of"):
+        model.set_params(n_neighbors=bad).fit(rows, labels)

@@ -39,7 +39,7 @@ cdef inline bint worth_bounds(const Layout* layout, Py_ssize_t n, Py_ssize_t k) 
     """Whether bounding and measuring k rows costs less than a scan of all n. k is 0 for a radius."""
     cdef bint pinned = are_own_codes(layout, &layout.rows)
     cdef Py_ssize_t d = layout.space.d
-    return 5000 + 20 * d + k * (450 + (0 if pinned else 3 * d)) <= n * (12 + d)
+    return k * (500 + (0 if pinned else 3 * d)) <= n * (12 + d)
 
 
 cdef inline Way way_of(const Layout* layout, Py_ssize_t k) noexcept nogil:
@@ -187,6 +187,7 @@ cdef void search_batch(
                 desk.active, n, layout, piece * layout.n_members // pieces,
                 (piece + 1) * layout.n_members // pieces, desk.scan_room,
             )
+            desk.scanned += n * layout.n_members // pieces
         q, together = 0, n if n == 1 else ceil_div(n, ceil_div(n, measured_together(&layout.space)))
         while q < n:
             settle(desk.active + q, min(together, n - q), 0)

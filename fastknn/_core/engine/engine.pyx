@@ -7,7 +7,7 @@
                               +--> screen   boxes, then tiles --> hits, with proven bounds ----+
 
 Everything left of the pool only bounds a row's *key*: its distance, squared for the Euclidean family.
-The pool turns the few rows that remain into exact distances (metrics) and sorts them (order).
+The pool turns the few rows that remain into exact distances (measure, metrics) and sorts them (order).
 The parts are included rather than cimported, so that the C compiler can inline across them.
 """
 

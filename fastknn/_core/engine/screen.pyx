@@ -168,10 +168,13 @@ cdef void visit(Screen* screen, const Cell* cell, Probe** probes, Py_ssize_t n) 
             screen_group(BYTE_GAP, screen, cell, probes, count)
         # A doubt costs little until it has to be measured, and a burst of measuring may be for older offers.
         wasted = min(screen.doubtful, bench.measured - measured)
-        for q in range(count if 4 * cell.n > layout.n_members else 0):  # few rows are left to settle it
-            wasted += max(0, probes[q].pool.count - 2 * bench.k) * (not keys_are_whole(bench))
+        if 4 * cell.n > layout.n_members and not keys_are_whole(bench):  # few rows are left to settle it
+            for q in range(count):
+                wasted += max(0, probes[q].pool.count - 2 * bench.k)
         probes += count
         n -= count
+        if layout.projection.m:  # float32 panels are made from whole rows, which its cells don't hold
+            continue
         if wasted * (80 + layout.cell_d // 2) > TILE_QUERIES * cell.n * (1 + layout.cell_d / 16.0):
             screen.float_visits, screen.setbacks = 1 << min(screen.setbacks, 5), screen.setbacks + 1
         else:

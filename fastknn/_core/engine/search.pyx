@@ -62,7 +62,7 @@ cdef class Searcher:
 
     @property
     def work(self):
-        """So far: (pairs that leaves and tiles have looked at, exact distances, queries searched twice)."""
+        """So far: (pairs looked at, rows measured after bounds, queries searched twice)."""
         return self.counts[0], self.counts[1], self.counts[2]
 
     cpdef double weight(self, Py_ssize_t n, Py_ssize_t k) noexcept:
