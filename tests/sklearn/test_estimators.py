@@ -251,7 +251,7 @@ def test_pickles_hold_the_rows_once_and_name_only_public_classes(name, tmp_path)
         model.__setstate__({**model.__getstate__(), "format": 99})
 
 
-@pytest.mark.parametrize("kind", [KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors])
+@pytest.mark.parametrize("kind", [ours.KNeighborsClassifier, ours.KNeighborsRegressor, ours.NearestNeighbors])
 @pytest.mark.parametrize("bad", [3.0, 0, "3", [3]])
 def test_accepted_parameters_do_not_excuse_similar_ones(kind, bad):
     rows, labels = np.eye(6), np.arange(6) % 2

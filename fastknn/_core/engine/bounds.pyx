@@ -167,19 +167,30 @@ cdef inline void take_value(
     )
 
 
-cdef inline void take_record(Probe* probe, const Layout* layout, Py_ssize_t slot) noexcept nogil:
-    """One row that passed on its projection: bound it by its whole codes, as in "near" above."""
-    cdef const Record* record = <Record*>(layout.projection.records + slot * layout.projection.record_size)
-    cdef const uint8_t* codes = <uint8_t*>(record + 1)
-    cdef double s = record.step, t = probe.whole.step, sizes, middle, error
+cdef inline int32_t whole_product(const Probe* probe, const Layout* layout, Py_ssize_t slot) noexcept nogil:
+    """The dot product of a row's whole codes with the query's, which end in zeros."""
+    cdef const uint8_t* codes = <uint8_t*>(record_of(layout, slot) + 1)
+    cdef const uint8_t* query = probe.whole_codes
     cdef vi even = vi_set(0), odd = vi_set(0)
-    cdef Py_ssize_t j = 0
-    cdef int32_t product
-    while j < layout.space.padded:  # the query's codes end in zeros
-        even, odd = odd, bytes_dot(even, vi_load(codes + j), vi_load(probe.whole_codes + j))
-        j += 4 * LANES
-    product = <int32_t>(<int64_t>vi_sum(even) + vi_sum(odd) - <int64_t>(ROW_OFFSET * probe.whole.total))
-    sizes = s * s * record.size + t * t * probe.whole.size
-    middle, error = sizes - 2 * s * t * product, s * record.error + t * probe.whole.error
+    cdef Py_ssize_t j = 0, padded = layout.space.padded
+    while j + 4 * LANES < padded:
+        even = bytes_dot(even, vi_load(codes + j), vi_load(query + j))
+        odd = bytes_dot(odd, vi_load(codes + j + 4 * LANES), vi_load(query + j + 4 * LANES))
+        j += 8 * LANES
+    if j < padded:
+        even = bytes_dot(even, vi_load(codes + j), vi_load(query + j))
+    return <int32_t>(vi_sum(vi_add(even, odd)) - <int64_t>(ROW_OFFSET * probe.whole.total))
+
+
+cdef inline void take_record(
+    Probe* probe, const Layout* layout, Py_ssize_t slot, int32_t product
+) noexcept nogil:
+    """One row that passed on its projection: bound it by its whole codes, as in "near" above."""
+    cdef const Record* record = record_of(layout, slot)
+    cdef double s = record.step, t = probe.whole.step, sizes = s * s * record.size + t * t * probe.whole.size
+    cdef double middle = sizes - 2 * s * t * product, error = s * record.error + t * probe.whole.error
+    cdef Py_ssize_t start
     if middle - sizes * 1e-14 <= (probe.length + error) * (probe.length + error):
+        start = probe.pool.count
         offer_squares(probe.pool, middle, sizes * 1e-14, 0, error, layout.slots[slot])
+        offered(probe.pool, start)

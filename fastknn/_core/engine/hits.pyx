@@ -36,14 +36,18 @@ cdef struct Screen:
 
 
 cdef void serve(Screen* screen, Py_ssize_t may_wait) noexcept nogil:
-    cdef Waiting waiting
-    cdef Py_ssize_t start
-    while screen.queued - screen.served > may_wait:
-        waiting = screen.queue[screen.served & (QUEUE - 1)]
-        screen.served += 1
-        start = waiting.probe.pool.count
-        take_record(waiting.probe, screen.layout, waiting.slot)
-        offered(waiting.probe.pool, start)
+    """The products come first, so that no mispredicted test holds up their loads."""
+    cdef const Layout* layout = screen.layout
+    cdef Py_ssize_t i, first = screen.served, n = screen.queued - first - may_wait
+    cdef int32_t[QUEUE] products
+    cdef const Waiting* waiting
+    for i in range(n):
+        waiting = &screen.queue[(first + i) & (QUEUE - 1)]
+        products[i] = whole_product(waiting.probe, layout, waiting.slot)
+    for i in range(n):
+        waiting = &screen.queue[(first + i) & (QUEUE - 1)]
+        take_record(waiting.probe, layout, waiting.slot, products[i])
+    screen.served = first + n
 
 
 cdef inline void aim(Probe* probe, const Layout* layout, const Cell* cell, bint floats) noexcept nogil:
@@ -112,11 +116,9 @@ cdef inline void take_row(
     cdef Py_ssize_t slot = cell.first + row
     cdef double key
     if op == BYTE_DOT and layout.projection.m:
-        prefetch_bytes(
-            layout.projection.records + slot * layout.projection.record_size, layout.projection.record_size
-        )
         if screen.queued - screen.served == QUEUE:
             serve(screen, QUEUE // 2)
+        prefetch_bytes(record_of(layout, slot), layout.projection.record_size)
         screen.queue[screen.queued & (QUEUE - 1)] = Waiting(probe, slot)
         screen.queued += 1
     elif op == BYTE_DOT and screen.own_codes:

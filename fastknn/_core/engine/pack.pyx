@@ -65,7 +65,7 @@ cdef void project_cell(Packer* packer, const Layout* layout, const Cell* cell) n
     cdef Py_ssize_t i
     for i in range(cell.n):
         point = read_slot(layout, cell, i, packer.point)
-        record = <Record*>(projection.records + (cell.first + i) * projection.record_size)
+        record = <Record*>record_of(layout, cell.first + i)
         if not are_own_codes(layout, &layout.rows):
             steps = own_steps(point, projection.origin, layout.space.padded, ROW_RANGE)
         code = encode_scaled(

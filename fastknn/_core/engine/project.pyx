@@ -15,6 +15,10 @@ cdef struct Record:
     int32_t size
 
 
+cdef inline const Record* record_of(const Layout* layout, Py_ssize_t slot) noexcept nogil:
+    return <Record*>(layout.projection.records + slot * layout.projection.record_size)
+
+
 cdef struct Matrix:
     const float* data
     Py_ssize_t rows, columns, row_step, column_step  # steps in floats
