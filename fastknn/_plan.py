@@ -24,7 +24,7 @@ forced: str | None = None
 
 LEAF_SIZE = 32  # one block of the tree's scan
 TREE_COLUMNS = 5  # up to here the tree wins on any data; up to NARROW, if a trial says so
-NARROW = 16
+NARROW = 16  # as in the engine's scan.pyx
 COMPONENTS = (16, 32, 48, 64, 96, 128)  # the sizes of projection to choose from
 TILE_RATE = {"squares": 128, "absolutes": 64, "largest": 48, "powers": 3}  # columns screened a cycle
 CELL_BYTES = 1 << 18  # a cell's codes share the L2 cache with a batch of queries

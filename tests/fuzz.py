@@ -85,9 +85,9 @@ def draw_case(seed, number):
 
 
 def draw_data(rng, case):
-    """Rows and queries, now and then at another magnitude, far apart, or in other dtypes."""
+    """Rows and queries, now and then at another magnitude, far apart, rounded, or in other dtypes."""
     X, Q = draw(case.kind, case.seed, case.n, case.n_queries, case.d, case.metric)
-    change = pick(rng, [None, None, "scale", "shift", "far", "dtypes"])
+    change = pick(rng, [None, None, "scale", "shift", "far", "dtypes", "round"])
     if change is None or case.metric == "haversine":
         return X, Q
     X, Q = X.astype(np.float64), Q.astype(np.float64)
@@ -98,6 +98,9 @@ def draw_data(rng, case):
         X, Q = X + factor, Q + factor
     elif change == "far":
         Q = Q * factor
+    elif change == "round":  # from some row on, so that whole and fractional segments meet
+        start = rng.integers(len(X)) * rng.integers(2)
+        X[start:], Q = X[start:].round(), Q.round() if rng.random() < 0.7 else Q
     else:
         dtype = pick(rng, DTYPES)
         return convert(X * 40, dtype), convert(Q * 40, pick(rng, [dtype, pick(rng, DTYPES)]))

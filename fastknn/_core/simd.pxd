@@ -10,7 +10,7 @@ cdef extern from "simd/simd.h" nogil:
         TILE_VECTORS  # the register tile: this many vectors of rows ...
         TILE_QUERIES  # ... against this many queries
         ROW_RANGE  # bytes_dot is exact for row codes from -ROW_RANGE - 1 to ROW_RANGE ...
-        ROW_OFFSET  # ... stored with this added, and query codes in that range or within +-127
+        ROW_OFFSET  # ... stored with this added, and query codes from -128 to 127
 
     int first_bit(uint64_t mask)  # the position of the lowest set bit; mask is not 0
     int count_bits(unsigned mask)  # the set bits of an 8-bit mask

@@ -11,6 +11,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
+from sklearn import get_config
 from sklearn.neighbors import BallTree, KDTree
 from sklearn.neighbors._base import NeighborsBase
 from sklearn.utils._param_validation import validate_parameter_constraints
@@ -66,11 +67,13 @@ class EngineSearch(NeighborsBase):
         """Cached, as every `fit` and `clone` would otherwise inspect the constructor's signature."""
         return super()._get_param_names()
 
-    def _has_accepted_params(self) -> bool:
-        """Whether the parameters are plain, valid values. scikit-learn's check can outlast a small fit."""
+    def _check_params(self) -> None:
+        """scikit-learn's check can outlast a small fit, so its verdict on plain values is remembered."""
         kind: type = type(self)
         params = {name: getattr(self, name) for name in self._get_param_names()}
-        return _PLAIN.issuperset(map(type, params.values())) and _are_valid(kind, **params)
+        accepted = _PLAIN.issuperset(map(type, params.values())) and _are_valid(kind, **params)
+        if not accepted and not get_config()["skip_parameter_validation"]:
+            self._validate_params()
 
     def _fit(self, X: Any, y: Any = None) -> Self:
         before = vars(self).copy()

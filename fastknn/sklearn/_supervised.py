@@ -27,7 +27,9 @@ def _is_column_of(y: Any, kinds: str) -> bool:
 
 class EngineVote(EngineSearch):
     def fit(self, X: Any, y: Any) -> Any:
-        return self._fit(X, y) if self._has_accepted_params() else super().fit(X, y)
+        """Index the rows of X, and keep their targets y. Returns the estimator."""
+        self._check_params()
+        return self._fit(X, y)
 
     def _takes_targets(self, y: Any) -> bool:
         return y is not None and not issparse(y)

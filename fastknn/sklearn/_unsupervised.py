@@ -29,7 +29,9 @@ class NearestNeighbors(EngineSearch, neighbors.NearestNeighbors):
     __module__ = "fastknn.sklearn"  # pickles name the public home
 
     def fit(self, X: Any, y: Any = None) -> Any:
-        return self._fit(X) if self._has_accepted_params() else super().fit(X, y)
+        """Index the rows of X; y is ignored. Returns the estimator."""
+        self._check_params()
+        return self._fit(X)
 
     def radius_neighbors(
         self, X: Any = None, radius: Any = None, return_distance: bool = True, sort_results: bool = False

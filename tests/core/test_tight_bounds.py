@@ -266,3 +266,16 @@ def test_byte_dot_far_from_rows_of_equal_or_unequal_length(force, rng, lengths):
     force("flat")
     X = pinned(np.tile([127.0, -127.0], 32), 33) * rng.uniform(*lengths, (64, 1))
     check_edges(around_zero(X), 1000 * pinned(rng.uniform(-0.5, 0.5, 40), 33))
+
+
+@pytest.mark.parametrize("metric", NORMS)
+@pytest.mark.parametrize("path", ["flat", "cells", "floats"])
+def test_whole_rows_after_fractional_ones(force, rng, metric, path):
+    """A whole key can beat a fractional one from an earlier segment by less than 1."""
+    force(path)
+    whole, Q = rng.integers(4, size=(100, 6)), rng.integers(4, size=(30, 6))
+    fractional = rng.integers(4, size=(400, 6)) + rng.choice([-1e-3, 1e-3], (400, 6))
+    index = Index(fractional, metric=metric)
+    index.add(whole)
+    for k in (1, 5):
+        check_query(np.vstack([fractional, whole]), Q, k, metric, index=index)

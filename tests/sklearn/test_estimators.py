@@ -258,3 +258,10 @@ def test_accepted_parameters_do_not_excuse_similar_ones(kind, bad):
     model = kind(n_neighbors=3).fit(rows, labels)
     with pytest.raises(ValueError, match="The 'n_neighbors' parameter of"):
         model.set_params(n_neighbors=bad).fit(rows, labels)
+
+
+@pytest.mark.parametrize("k", [3, np.int64(3)])
+def test_the_warning_about_a_column_of_labels_names_the_caller(k):
+    with pytest.warns(UserWarning, match="column-vector") as caught:
+        ours.KNeighborsClassifier(k).fit(np.eye(6), np.arange(6)[:, None] % 2)
+    assert caught[0].filename == __file__

@@ -102,7 +102,7 @@ def packed(Segment segment, Py_ssize_t cell_size, str arrangement, bint floats_o
     cdef Segment result = segment.clone(), sample
     cdef Layout* layout = &result.layout
     cdef list temporary = []
-    cdef bint own_codes, partition = arrangement == "partition"
+    cdef bint partition = arrangement == "partition"
     cdef Entry* order = NULL
     cdef cnp.ndarray centre
     cdef Py_ssize_t i, panels = 0, n = layout.n_members, padded
@@ -133,11 +133,10 @@ def packed(Segment segment, Py_ssize_t cell_size, str arrangement, bint floats_o
             centre = centre_of(segment)
             order = order_from_centre(temporary, layout, <double*>cnp.PyArray_DATA(centre), threads)
         cut_cells(result, order, &all_rows, 1, cell_size)
-    own_codes = are_own_codes(layout, &layout.rows) and not (layout.projection.m or floats_only)
-    if own_codes and layout.space.norm == SQUARES:
+    if are_own_codes(layout) and not (layout.projection.m or floats_only):
         layout.sizes = <int32_t*>allocate(result.owner, 4 * n)
-    if own_codes or (layout.space.norm == SQUARES and not (layout.projection.m or partition)):
-        job.shared_origin = <double*>result.hold(origin_of(segment))
+    if layout.sizes or (layout.space.norm == SQUARES and not (layout.projection.m or partition)):
+        job.shared_origin = place_origin(result)
     temporary.clear()
     for i in range(layout.n_cells):
         panels += 0 if layout.floats_only else ceil_div(layout.cells[i].n, PANEL)

@@ -37,8 +37,9 @@ cdef enum Way:
 
 cdef inline bint worth_bounds(const Layout* layout, Py_ssize_t n, Py_ssize_t k) noexcept nogil:
     """Whether bounding and measuring k rows costs less than a scan of all n. k is 0 for a radius."""
-    cdef bint pinned = are_own_codes(layout, &layout.rows)
+    cdef bint pinned = are_own_codes(layout)
     cdef Py_ssize_t d = layout.space.d
+    pinned |= layout.space.family == MANHATTAN and has_range(&layout.rows.traits)
     return k * (500 + (0 if pinned else 3 * d)) <= n * (12 + d)
 
 

@@ -56,10 +56,12 @@ cdef inline void aim(Probe* probe, const Layout* layout, const Cell* cell, bint 
     if probe.reach != pool.reach:
         follow_reach(probe, layout)
     radius = probe.radius
-    # Between rows of whole numbers, keys are whole too: to be nearer is to have a key lower by 1.
+    # If these rows' keys are whole, a nearer one's is at most the last whole key below the worst so far.
+    # That one itself need not be whole: it may be from another segment.
     if ties_lose(pool, layout.first + cell.lowest_row) and keys_are_whole(pool.bench):
         if not layout.projection.m:
-            radius = key_of_length(&layout.space, pool.worst) * layout.space.stretch - 0.99
+            radius = floor(key_of_length(&layout.space, pool.worst) * layout.space.stretch)
+            radius += 0.01 - (length_of_key(&layout.space, radius) >= pool.worst)
             radius = min(probe.radius, length_of_key(&layout.space, max(radius, 0)))
     if floats:
         aim_floats(probe, layout, cell, radius)

@@ -1,74 +1,75 @@
 # Taking an array in: one pass copies it, checks its values and, for cosine, measures its rows.
 
-cdef enum:
-    OUT_OF_RANGE = 1  # NaN too
-    TINY = 2  # not 0, but below 1e-100. Between rows without such values, no square underflows
-    FRACTIONAL = 4  # may not be a whole number
-    NOT_SIGNED_CODE = 8  # may not be a whole number from -ROW_RANGE - 1 to ROW_RANGE
-    NOT_UNSIGNED_CODE = 16  # the same, once ROW_RANGE + 1 is taken off
-    NOT_CODE = NOT_SIGNED_CODE | NOT_UNSIGNED_CODE
-    ZERO_ROW = 32  # may be a zero vector, if lengths are measured
-    TRAITS = 6
+cdef inline void merge_traits(Traits* traits, Traits more) noexcept nogil:
+    traits.flags |= more.flags
+    traits.low, traits.high = min(traits.low, more.low), max(traits.high, more.high)
 
 
-cdef inline int traits_of_range(double low, double high) noexcept nogil:
-    return (
-        NOT_SIGNED_CODE * ((low < -ROW_RANGE - 1) | (high > ROW_RANGE))
-        | NOT_UNSIGNED_CODE * ((low < 0) | (high > 2 * ROW_RANGE + 1))
-    )
+cdef inline bint has_range(const Traits* traits) noexcept nogil:
+    return not traits.flags & FRACTIONAL and traits.high - traits.low <= 255
 
 
-cdef int inspect(Kind kind, const char* first, Py_ssize_t step, Py_ssize_t n, double limit) noexcept nogil:
-    """The traits of n values, given the largest magnitude allowed."""
+cdef inline void inspect_range(const double* values, Py_ssize_t n, Traits* traits) noexcept nogil:
+    cdef vd x, fraction = vd_set(0), low = vd_set(traits.low), high = vd_set(traits.high)
+    cdef Py_ssize_t i
+    for i in range(0, n, 8):
+        x = vd_load(values + i) if i + 8 <= n else vd_load_n(values + i, n - i, values[0])
+        low, high = vd_min(low, x), vd_max(high, x)
+        fraction = vd_max(fraction, vd_abs(vd_sub(x, nearest_integer(x))))
+    if vd_lt(vd_set(0), fraction):
+        traits.flags |= FRACTIONAL
+    else:
+        traits.low, traits.high = vd_least(low), vd_greatest(high)
+
+
+cdef void inspect(
+    Kind kind, const char* first, Py_ssize_t step, Py_ssize_t n, double limit, Traits* traits
+) noexcept nogil:
+    """Add what n values show to `traits`, given the largest magnitude allowed."""
     cdef double[256] buffer
     cdef const double* values = &buffer[0]
     cdef Py_ssize_t i, start, count
-    cdef int found = 0
-    cdef vd x, allowed = vd_set(0), tiny = vd_set(0), fraction = vd_set(0), low = vd_set(0), high = vd_set(0)
-    cdef vd above = vd_set(limit * (1 + 2.0**-52))
+    cdef vd x, allowed = vd_set(0), tiny = vd_set(0), above = vd_set(limit * (1 + 2.0**-52))
     cdef bint is_safe = kind >= BOOL and limit >= 2.0**64
     for start in range(0, n, 256):
+        if is_safe and kind <= UINT8 and (kind == BOOL or traits.high - traits.low > 127):
+            traits.low = -128 if kind == INT8 else 0  # the type's own range is nearly as good
+            traits.high = 1 if kind == BOOL else traits.low + 255
+            return
+        if is_safe and not has_range(traits):
+            return
         count = min(256, n - start)
         if kind == FLOAT64 and step == 8:
             values = <const double*>first + start
         else:
             widen(kind, first + start * step, step, count, buffer)
-        for i in range(0, 0 if found & FRACTIONAL else count, 8):
-            x = vd_load(values + i) if i + 8 <= count else vd_load_n(values + i, count - i, 0)
-            low, high = vd_min(low, x), vd_max(high, x)
-            fraction = vd_max(fraction, vd_abs(vd_sub(x, nearest_integer(x))))
+        if not traits.flags & FRACTIONAL:
+            inspect_range(values, count, traits)
         for i in range(0, 0 if is_safe else count, 8):
             x = vd_abs(vd_load(values + i) if i + 8 <= count else vd_load_n(values + i, count - i, 0))
             allowed = vd_add_if_lt(allowed, vd_set(1), x, above)
             if kind == FLOAT64:
                 tiny = vd_add_if_lt(tiny, x, x, vd_set(1e-100))
-        if vd_lt(vd_set(0), fraction):
-            found = FRACTIONAL | NOT_CODE
-        elif is_safe and traits_of_range(vd_least(low), vd_greatest(high)) == NOT_CODE:
-            break
-    if not found:
-        found = traits_of_range(vd_least(low), vd_greatest(high))
-    if is_safe:
-        return found
-    return found | OUT_OF_RANGE * (vd_sum(allowed) != round_up(n, 8)) | TINY * (vd_sum(tiny) > 0)
+    if not is_safe:
+        traits.flags |= OUT_OF_RANGE * (vd_sum(allowed) != round_up(n, 8)) | TINY * (vd_sum(tiny) > 0)
 
 
-cdef int inspect_rows(const Rows* rows, Py_ssize_t start, Py_ssize_t n, const double* limits) noexcept nogil:
+cdef Traits inspect_rows(
+    const Rows* rows, Py_ssize_t start, Py_ssize_t n, const double* limits
+) noexcept nogil:
     """The first column's limit is limits[0], and the others' limits[1]."""
     cdef const char* first = rows.data + start * rows.row_step
+    cdef Traits traits = Traits(0, INFINITY, -INFINITY)
     cdef Py_ssize_t i
-    cdef int found = 0
-    if BOOL <= rows.kind <= UINT8 and limits[0] >= 255 and (ROW_RANGE == 127 or rows.kind == BOOL):
-        return 0 if rows.kind == BOOL else NOT_UNSIGNED_CODE if rows.kind == INT8 else NOT_SIGNED_CODE
     if limits[0] == limits[1] and rows.row_step == rows.d * rows.column_step:
-        return inspect(rows.kind, first, rows.column_step, n * rows.d, limits[0])
-    if limits[0] == limits[1] and (n == 1 or rows.d >= 8 and rows.column_step == rows.item_size):
+        inspect(rows.kind, first, rows.column_step, n * rows.d, limits[0], &traits)
+    elif limits[0] == limits[1] and (n == 1 or rows.d >= 8 and rows.column_step == rows.item_size):
         for i in range(n):
-            found |= inspect(rows.kind, first + i * rows.row_step, rows.column_step, rows.d, limits[0])
-        return found
-    for i in range(rows.d):
-        found |= inspect(rows.kind, first + i * rows.column_step, rows.row_step, n, limits[i > 0])
-    return found
+            inspect(rows.kind, first + i * rows.row_step, rows.column_step, rows.d, limits[0], &traits)
+    else:
+        for i in range(rows.d):
+            inspect(rows.kind, first + i * rows.column_step, rows.row_step, n, limits[i > 0], &traits)
+    return traits
 
 
 cdef inline void gather_items(const Rows* rows, const char* row, Py_ssize_t size, char* out) noexcept nogil:
@@ -122,23 +123,21 @@ cdef struct Intake:
     double* lengths
     Py_ssize_t block
     Scratch scratch
-    bint[TRAITS] found  # by bit; threads only ever set these
+    Traits* found  # for each block
 
 
 cdef void take_block(void* context, Py_ssize_t item, int thread) noexcept nogil:
     cdef Intake* job = <Intake*>context
     cdef Py_ssize_t start = item * job.block, n = min(job.block, job.source.n - start)
-    cdef int found, bit
+    cdef Traits* found = job.found + item
     if job.kept.data != job.source.data:
         copy_rows(&job.source, start, n, <char*>job.kept.data + start * job.kept.row_step)
-    found = inspect_rows(&job.kept, start, n, job.limits)
+    found[0] = inspect_rows(&job.kept, start, n, job.limits)
     if job.lengths != NULL:
-        found |= ZERO_ROW * measure_lengths(
-            &job.kept, start, n, found & TINY, <double*>scratch_of(&job.scratch, thread), job.lengths + start
+        found.flags |= ZERO_ROW * measure_lengths(
+            &job.kept, start, n, found.flags & TINY, <double*>scratch_of(&job.scratch, thread),
+            job.lengths + start,
         )
-    for bit in range(TRAITS):
-        if found >> bit & 1 and not job.found[bit]:
-            job.found[bit] = True
 
 
 cdef int take_in(
@@ -146,26 +145,29 @@ cdef int take_in(
 ) except -1:
     """Copy an array's rows to `kept` unless they are the same, and raise if a value is out of range."""
     cdef Intake job
-    cdef Py_ssize_t row
-    cdef int bit
+    cdef Py_ssize_t i, row, blocks
+    cdef list owner
     cdef int threads = threads_for(n_jobs, source.n * (0.4 * source.d + (0 if lengths == NULL else 10)))
     job.source, job.kept, job.lengths = source, kept[0], lengths
     job.limits = &space.limits[0]
     job.block = max(16, 32768 // source.d)  # stays in the L2 cache
-    memset(job.found, 0, sizeof(job.found))
-    if lengths != NULL:
+    job.found, blocks = &kept.traits, 1 if source.n <= job.block else ceil_div(source.n, job.block)
+    if blocks > 1 or lengths != NULL:
         owner = []
+    if blocks > 1:
+        job.found = <Traits*>allocate(owner, blocks * sizeof(Traits))
+    if lengths != NULL:
         job.scratch = scratch_for(owner, threads, 64 * (source.d + 8))
     if source.n * source.d < 4096:
         take_block(&job, 0, 0)
     else:
-        run(take_block, &job, ceil_div(source.n, job.block), threads)
-    kept.traits = 0
-    for bit in range(TRAITS):
-        kept.traits |= job.found[bit] << bit
-    if kept.traits & OUT_OF_RANGE:
+        run(take_block, &job, blocks, threads)
+    kept.traits = job.found[0]
+    for i in range(1, blocks):
+        merge_traits(&kept.traits, job.found[i])
+    if kept.traits.flags & OUT_OF_RANGE:
         for row in range(source.n):
-            if inspect_rows(kept, row, 1, space.limits) & OUT_OF_RANGE:
+            if inspect_rows(kept, row, 1, space.limits).flags & OUT_OF_RANGE:
                 raise ValueError(f"{name} has {complaint(array[row].astype(np.float64), row, space)}")
     return 0
 

@@ -118,7 +118,7 @@ cdef void measure_by_pool(Pool** pools, Py_ssize_t n_pools) noexcept nogil:
     cdef const Layout* layout = bench.layout
     cdef Fetcher fetcher = Fetcher(pools, pools + n_pools * outgrows_cache(layout), 0)
     cdef const void* sources[9]
-    cdef Py_ssize_t q, i, j, n, together = 8 if rows_ahead(&layout.rows) >= 8 else 4
+    cdef Py_ssize_t q, i, j, n, work = 0, together = 8 if rows_ahead(&layout.rows) >= 8 else 4
     cdef Pool* pool
     cdef Kind kind
     fetch_listed(&fetcher, layout, together + rows_ahead(&layout.rows))
@@ -137,9 +137,11 @@ cdef void measure_by_pool(Pool** pools, Py_ssize_t n_pools) noexcept nogil:
                     pool.distances + i,
                     norms_together(kind, layout.space.norm, sources, n, pool.values, layout.space.d),
                 )
-            i += n
-        if pool.listed * layout.space.d > 1 << 14 and stopped():
-            return
+            i, work = i + n, work + n * layout.space.d
+            if work > 1 << 16:
+                work = 0
+                if stopped():
+                    return
 
 
 cdef void measure_by_row(Pool** pools, Py_ssize_t n_pools) noexcept nogil:

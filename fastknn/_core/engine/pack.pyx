@@ -66,7 +66,7 @@ cdef void project_cell(Packer* packer, const Layout* layout, const Cell* cell) n
     for i in range(cell.n):
         point = read_slot(layout, cell, i, packer.point)
         record = <Record*>record_of(layout, cell.first + i)
-        if not are_own_codes(layout, &layout.rows):
+        if not are_own_codes(layout):
             steps = own_steps(point, projection.origin, layout.space.padded, ROW_RANGE)
         code = encode_scaled(
             point, projection.origin, layout.space.padded, steps, ROW_OFFSET, <uint8_t*>(record + 1)
@@ -204,7 +204,7 @@ cdef void pack_cell(void* context, Py_ssize_t item, int thread) noexcept nogil:
     if layout.projection.m:
         project_cell(&packer, layout, cell)
     if layout.space.norm != SQUARES and not layout.floats_only:
-        cell.widest = 1 if job.shared_origin else place_grid(&packer, layout, cell, <double*>cell.origin)
+        cell.widest = place_grid(&packer, layout, cell, <double*>cell.origin)
     elif job.shared_origin == NULL:
         place_centre(&packer, layout, cell, <double*>cell.origin)
     empty_box(job.boxes + 2 * boxed * item, boxed)

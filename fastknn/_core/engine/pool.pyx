@@ -53,7 +53,7 @@ cdef struct Pool:
 
 
 cdef inline int traits_of_pairs(const Bench* bench) noexcept nogil:
-    return bench.layout.rows.traits | bench.queries.traits
+    return bench.layout.rows.traits.flags | bench.queries.traits.flags
 
 
 cdef inline bint keys_are_whole(const Bench* bench) noexcept nogil:

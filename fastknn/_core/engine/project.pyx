@@ -172,7 +172,7 @@ def projected(Segment segment, basis, n_jobs):
     projection.m, projection.basis = basis.shape[1], <float*>result.hold(basis)
     projection.noise = (d + 4) * 1.1 * 2.0**-24 * norm * sqrt(projection.m)
     projection.gain = norm + projection.noise
-    projection.origin = <double*>result.hold(origin_of(segment))
+    projection.origin = place_origin(result)
     return result
 
 
@@ -207,14 +207,17 @@ cdef cnp.ndarray centre_of(Segment segment):
     return centre.base
 
 
-cdef cnp.ndarray origin_of(Segment segment):
-    """For codes that all rows share."""
-    cdef const Layout* layout = &segment.layout
-    if not are_own_codes(layout, &layout.rows):
-        return centre_of(segment)
-    origin = np.zeros(layout.space.padded)
-    lowest = 0 if layout.rows.traits & NOT_SIGNED_CODE else -ROW_RANGE - 1
-    origin[:layout.space.d] = lowest + (ROW_RANGE + 1 if layout.space.norm == SQUARES else 0)
+cdef const double* place_origin(Segment segment) except NULL:
+    """For codes that all rows share: the centre or, for own codes, the nearest point at which they fit."""
+    cdef Layout* layout = &segment.layout
+    cdef double* origin = <double*>segment.hold(centre_of(segment))
+    cdef Traits traits = layout.rows.traits
+    cdef Py_ssize_t j
+    layout.lowest_code, layout.highest_code = -INFINITY, INFINITY
+    for j in range(layout.space.d if are_own_codes(layout) else 0):
+        origin[j] = min(max(floor(origin[j] + 0.5), traits.high - ROW_RANGE), traits.low + ROW_RANGE + 1)
+        layout.lowest_code = max(layout.lowest_code, origin[j] - 128)
+        layout.highest_code = min(layout.highest_code, origin[j] + 127)
     return origin
 
 

@@ -17,7 +17,7 @@ cdef void hash_members(void* context, Py_ssize_t item, int thread) noexcept nogi
         read_columns(job.layout, start, n, columns, HASHED_TOGETHER, room)
         memset(totals, 0, sizeof(totals))
         for j in range(job.layout.space.d):
-            for i in range(HASHED_TOGETHER):
+            for i in range(round_up(n, 8)):
                 memcpy(&bits, columns + j * HASHED_TOGETHER + i, 8)
                 bits = (bits ^ bits >> 32) * salt
                 totals[i] += bits ^ bits >> 29

@@ -4,12 +4,24 @@ cdef enum Kind:
     FLOAT64, FLOAT32, FLOAT16, BOOL, INT8, UINT8, INT16, UINT16, INT32, UINT32, INT64, UINT64
 
 
+cdef enum:
+    OUT_OF_RANGE = 1  # NaN too
+    TINY = 2  # not 0, but below 1e-100. Between rows without such values, no square underflows
+    FRACTIONAL = 4  # may not be a whole number
+    ZERO_ROW = 8  # may be a zero vector, if lengths are measured
+
+
+cdef struct Traits:
+    int flags  # what some value is
+    double low, high  # no value lies beyond these, if `has_range`
+
+
 cdef struct Rows:
     const char* data
     Py_ssize_t n, d
     Py_ssize_t row_step, column_step, item_size  # in bytes
     Kind kind
-    int traits  # of its values: see intake.pyx
+    Traits traits  # set by take_in
 
 
 ctypedef fused number:

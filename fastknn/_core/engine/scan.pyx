@@ -7,7 +7,7 @@ cdef enum:
     SCAN_QUERIES = 1 + LANES // 16 * 2  # queries that share each load: as many as the registers allow
     SCAN_VALUES = 2048  # a scan turns about this many into columns at a time, in the L1 cache
     WIDEST_BY_COLUMN = 2048  # a block of these stays in the L2 cache
-    NARROW = 16  # the most columns that a tree is tried on
+    NARROW = 16  # the most columns that _plan.py tries a tree on
 
 
 cdef inline void offer_norms(Pool* pool, const Space* space, vd norms, vd rows, unsigned mask) noexcept nogil:

@@ -267,7 +267,7 @@ cdef void search_cells(Screen* screen, Pool** pools, Py_ssize_t n) noexcept nogi
     cdef const Layout* layout = screen.layout
     cdef Probe** probes = screen.lists
     cdef Py_ssize_t i, first = 0
-    screen.own_codes = are_own_codes(layout, pools[0].bench.queries)
+    screen.own_codes = are_codes_too(layout, &pools[0].bench.queries.traits)
     start_probes(screen, pools, n)
     screen.float_visits = screen.setbacks = 0
     if not layout.tree.n_nodes:

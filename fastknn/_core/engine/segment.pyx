@@ -57,17 +57,24 @@ cdef struct Layout:
     Tree tree
     Cell* cells
     int32_t* slots  # the row in each slot
-    int32_t* sizes  # if the rows are their own codes, under SQUARES: each slot's Code.size
+    int32_t* sizes  # if the rows are their own codes: each slot's Code.size
+    double lowest_code, highest_code  # and the values that a query's codes can hold as they are
     Py_ssize_t n_cells, cell_d  # cell_d: columns of the cells' points
     bint floats_only  # the cells have no byte codes
 
 
-cdef inline bint are_own_codes(const Layout* layout, const Rows* rows) noexcept nogil:
-    """Whether the layout's rows, and these too, are small integers that need no rounding to be codes."""
-    cdef int own = layout.rows.traits
-    if layout.space.family > CHEBYSHEV or layout.space.padded >= 32768:
+cdef inline bint are_own_codes(const Layout* layout) noexcept nogil:
+    """Whether Euclidean rows are whole numbers so close together that they need no rounding to be codes."""
+    cdef const Traits* traits = &layout.rows.traits
+    if layout.space.family != EUCLIDEAN or layout.space.padded >= 32768 or not has_range(traits):
         return False
-    return not (own | rows.traits) & (NOT_UNSIGNED_CODE if own & NOT_SIGNED_CODE else NOT_SIGNED_CODE)
+    return traits.high - traits.low <= 2 * ROW_RANGE + 1 and -2.0**50 < traits.low < 2.0**50
+
+
+cdef inline bint are_codes_too(const Layout* layout, const Traits* queries) noexcept nogil:
+    if not are_own_codes(layout) or not has_range(queries):
+        return False
+    return layout.lowest_code <= queries.low and queries.high <= layout.highest_code
 
 
 cdef inline Py_ssize_t member(const Layout* layout, Py_ssize_t i) noexcept nogil:
@@ -148,7 +155,8 @@ cdef void read_columns(
     cdef Py_ssize_t i, j, row, d = layout.space.d, padded = layout.space.padded, done = n & ~7
     cdef Run eight
     cdef vd lengths
-    if layout.members != NULL or layout.space.family == HAVERSINE or (layout.lengths and rows.traits & TINY):
+    cdef bint may_underflow = layout.lengths != NULL and rows.traits.flags & TINY
+    if layout.members != NULL or layout.space.family == HAVERSINE or may_underflow:
         done = 0
     elif d <= 3 or rows.column_step != rows.item_size:
         for j in range(d):
@@ -217,7 +225,7 @@ cdef class Segment:
         if layout.space.family == COSINE:
             layout.lengths = <double*>allocate(self.owner, 8 * source.n)
         take_in(X, source, &layout.rows, &layout.space, <double*>layout.lengths, "X", n_jobs)
-        if layout.rows.traits & ZERO_ROW:
+        if layout.rows.traits.flags & ZERO_ROW:
             set_zeros_aside(layout, <int32_t*>allocate(self.owner, 8 * source.n + 8))
 
     cdef void* hold(self, cnp.ndarray array) except NULL:
