@@ -40,7 +40,7 @@ def first_review(segment: Segment) -> float:
         return PYTHON_CYCLES / (1 + 50 * n * d) if d > 3 else 8 + PYTHON_CYCLES / (1 + n * d)
     if n <= 128 and (d <= NARROW or _too_small_to_screen(segment)):
         return math.inf
-    scan, build = 0.3 + 0.15 * d, (120 if d <= TREE_COLUMNS else 70) + 3 * d
+    scan, build = 0.3 + 0.15 * d, (130 if d <= NARROW else 80) + 3 * d
     return 4 + (build + PYTHON_CYCLES / n) / scan
 
 

@@ -53,6 +53,11 @@ cdef inline Py_ssize_t wanted(const Request* request) noexcept nogil:
     return 0 if request.radii != NULL else request.k
 
 
+cdef inline Py_ssize_t most_waiting(const Space* space, Py_ssize_t k, bint screens) noexcept nogil:
+    """Bounds leave more offers waiting the wider the rows, as distances crowd together."""
+    return 2 * k + 64 + (min(space.d, 512) * (k + 64) // 192 if screens else 0)
+
+
 cdef Py_ssize_t furnish(const Request* request, Desk* desk, char* base) noexcept nogil:
     """Lay a desk out from `base` and return its size. With a NULL base, only measure."""
     cdef uintptr_t cursor = <uintptr_t>base
@@ -67,8 +72,7 @@ cdef Py_ssize_t furnish(const Request* request, Desk* desk, char* base) noexcept
         depth, m = max(depth, layout.tree.depth), max(m, layout.projection.m)
         screens |= way_of(layout, k) == SCREEN
         scans |= way_of(layout, k) == SCAN
-    # Bounds leave more offers waiting the wider the rows, as distances crowd together.
-    limit = 2 * k + 64 + (min(space.d, 512) * (k + 64) // 128 if screens else 0)
+    limit = most_waiting(space, k, screens)
     waiting, room = limit + BURST, k + limit + BURST + 8
     for i in range(request.n_layouts if screens else 0):
         if shares_rows(request.layouts + i, min(batch, measured_together(space)) * (limit + BURST)):

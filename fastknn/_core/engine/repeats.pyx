@@ -28,8 +28,11 @@ cdef void hash_members(void* context, Py_ssize_t item, int thread) noexcept nogi
 
 
 def hashes(Segment segment, n_jobs):
-    """A 31-bit hash of each member's point."""
-    cdef const Layout* layout = &segment.layout
+    """A 31-bit hash of each member's values."""
+    cdef Layout values = segment.layout
+    cdef const Layout* layout = &values
+    if values.space.family == HAVERSINE:  # the angles will do
+        values.space = space_of("euclidean", 2, 2)
     cdef cnp.ndarray out = np.empty(layout.n_members, np.int32)
     cdef list owner = []
     cdef int threads = threads_for(n_jobs, layout.n_members * (20.0 + layout.rows.d))

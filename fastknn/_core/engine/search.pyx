@@ -4,7 +4,7 @@ cdef enum:
     LARGEST_BATCH = 480  # queries that share one pass over the cells: enough to hide the memory traffic
     SMALL_BATCH = 60  # where there is no such traffic, their pools stay in the cache too
     CACHED_CYCLES = 1 << 14  # a screen this short reads at most 512 KB
-    BATCH_BYTES = 1 << 24  # the most pool memory in a batch
+    BATCH_BYTES = 12 << 20  # the most pool memory in a batch
     ORDERED_TOGETHER = 1 << 19  # queries put in order of home leaf at a time
 
 
@@ -76,7 +76,7 @@ cdef class Searcher:
         """Answer request.queries.rows, a run of queries at a time."""
         cdef const Layout* main = self.layouts
         cdef Rows rows = request.queries.rows
-        cdef Py_ssize_t i, n = rows.n, k = wanted(request)
+        cdef Py_ssize_t i, pool_bytes, n = rows.n, k = wanted(request)
         cdef double cycles = 0, shared = 0
         cdef int threads, faults
         cdef bint by_rows
@@ -91,7 +91,8 @@ cdef class Searcher:
         threads = threads_for(n_jobs, n * (cycles + 100 * k))
         request.batch = 1
         if shared:
-            request.batch = min(n, LARGEST_BATCH, max(1, BATCH_BYTES // (150 * k + 14 * rows.d + 1)))
+            pool_bytes = 40 * most_waiting(&main.space, k, way_of(main, k) == SCREEN) + 16 * k + 14 * rows.d
+            request.batch = min(n, LARGEST_BATCH, max(1, BATCH_BYTES // pool_bytes))
             if way_of(main, k) == SCREEN and not main.tree.n_nodes and shared < CACHED_CYCLES:
                 request.batch = min(request.batch, SMALL_BATCH)
         # Few queries share the rows instead, if each thread's share is worth its own k neighbours.

@@ -20,12 +20,16 @@ OP unsigned first_lanes(ptrdiff_t n) { return (1u << (n < 0 ? 0 : n > 8 ? 8 : n)
 
 /* A subnormal goes by way of a normal number, as other libraries may have set the CPU to flush them to 0. */
 OP float from_half(uint16_t bits) {
-    uint32_t exponent = bits & 0x7C00, bias = exponent == 0 ? 113 : exponent == 0x7C00 ? 224 : 112;
-    uint32_t wide = ((uint32_t)(bits & 0x7FFF) << 13) + (bias << 23);
-    float x;
+    uint32_t exponent = bits & 0x7C00, subnormal = 0u - (exponent == 0), special = 0u - (exponent == 0x7C00);
+    uint32_t wide = ((uint32_t)(bits & 0x7FFF) << 13) + ((112 + (subnormal & 1) + (special & 112)) << 23);
+    uint32_t offset = subnormal & 113u << 23;
+    float x, surplus;
+    memcpy(&x, &wide, 4), memcpy(&surplus, &offset, 4);
+    x -= surplus;
+    memcpy(&wide, &x, 4);
+    wide |= (uint32_t)(bits & 0x8000) << 16;
     memcpy(&x, &wide, 4);
-    x -= exponent == 0 ? 1.0f / 16384 : 0;
-    return bits >> 15 ? -x : x;
+    return x;
 }
 
 OP int int_at(const void *p, int j, int size, int is_signed) {
