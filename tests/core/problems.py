@@ -14,6 +14,7 @@ METRICS = [
     ("minkowski", 1.2),
     ("minkowski", 2.5),
     ("minkowski", 3),
+    ("minkowski", 4),
     ("minkowski", 200),
     ("haversine", 2),
 ]

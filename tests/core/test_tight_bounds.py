@@ -139,7 +139,7 @@ class TestFloat32:
         check_edges(X, far * rng.normal(size=(30, 2)), metric, p)
 
 
-@pytest.mark.parametrize("p", [1.001, 1.5, 3, 7, 200, 1e7])
+@pytest.mark.parametrize("p", [1.001, 1.5, 3, 4, 7, 200, 1e7])
 def test_approximate_powers(force, rng, p):
     """Rows in every direction, whose distances differ by less than the powers' error."""
     force("floats")

@@ -17,7 +17,7 @@ cdef struct Probe:
     const double* point  # in the cells' space
     const double* origin  # the one that `code` was made for
     Code code
-    double bonus, square, drift, blur, slack, rounding  # left by aim for take
+    double bonus, square, drift, blur, slack, rounding, unit  # left by aim for take
     int32_t* held  # not NULL while its first sums are held back: see `open_with_best`
     int32_t home  # its leaf
     uint8_t* codes
@@ -137,12 +137,17 @@ cdef inline float screened_power(const Space* space) noexcept nogil:
     return min(space.p, 1e6)
 
 
+cdef inline bint multiplies_out(const Space* space) noexcept nogil:
+    return space.p == 3 or space.p == 4
+
+
 cdef inline void aim_floats(
     Probe* probe, const Layout* layout, const Cell* cell, double radius
 ) noexcept nogil:
     cdef double length = (min(radius, probe.square) + probe.drift) / (1 - probe.blur) / cell.widest
     if layout.space.family == MINKOWSKI:  # the tile measures in units of the reach, so no power overflows
-        probe.factor, probe.limit = log2(min(length, 1e30)) + 127, 1
+        probe.unit, probe.limit = min(length, 1e30), 1
+        probe.factor = 1 / probe.unit if multiplies_out(&layout.space) else log2(probe.unit) + 127
     else:
         probe.limit = min(key_of_length(&layout.space, length), FLT_MAX)
 
@@ -157,7 +162,9 @@ cdef inline void take_value(
         offer(probe.pool, (value + probe.drift) * cell.unit, (value + probe.blur) * cell.unit, row)
         return
     if space.family == MINKOWSKI:
-        length = cell.widest * pow(2, probe.factor - 127.0) * pow(value, 1.0 / screened_power(space))
+        length = cell.widest * probe.unit * (
+            sqrt(sqrt(value)) if space.p == 4 else pow(value, 1.0 / screened_power(space))
+        )
         low = length if value > 2.0**-60 else 0  # a smaller sum may be made of clamped terms
     else:
         low = length = cell.widest * length_of_key(space, value)

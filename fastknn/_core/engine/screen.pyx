@@ -101,7 +101,9 @@ cdef void visit_with_floats(Screen* screen, const Cell* cell, Probe** probes, Py
         i = 0
         while i < n:
             count = 1 if layout.space.family == MINKOWSKI else min(n - i, TILE_QUERIES)
-            if layout.space.family == MINKOWSKI:
+            if layout.space.family == MINKOWSKI and multiplies_out(&layout.space):
+                sweep(FLOAT_PRODUCTS, 1, screen, cell, screen.panel, row, row + 1, probes + i)
+            elif layout.space.family == MINKOWSKI:
                 sweep(FLOAT_POWERS, 1, screen, cell, screen.panel, row, row + 1, probes + i)
             elif layout.space.norm == SQUARES:
                 sweep_group(FLOAT_SQUARES, screen, cell, screen.panel, row, row + 1, probes + i, count)

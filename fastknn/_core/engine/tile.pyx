@@ -11,6 +11,7 @@ cdef enum Operation:
     FLOAT_ABSOLUTES
     FLOAT_LARGEST
     FLOAT_POWERS  # sum of (|a - b| / unit)^p
+    FLOAT_PRODUCTS  # the same for p = 3 or 4, multiplied out
 
 cdef enum:
     PANEL = LANES * TILE_VECTORS  # rows in a panel: 16 to 64
@@ -23,7 +24,7 @@ cdef struct Operands:
     const int32_t** queries
     Py_ssize_t query_step
     Py_ssize_t words
-    float p, log_unit  # FLOAT_POWERS only; log_unit is log2(unit) + 127
+    float p, unit  # FLOAT_POWERS holds the unit as log2(unit) + 127, and FLOAT_PRODUCTS as its inverse
 
 
 cdef inline vf bend(vf x, float c0, float c1, float c2) noexcept nogil:
@@ -46,7 +47,8 @@ cdef inline vf power(vf x, float p, float log_unit) noexcept nogil:
 
 
 cdef inline vi step(Operation op, vi total, vi rows, vi query, const Operands* operands) noexcept nogil:
-    cdef vf gap
+    cdef vf gap, square
+    cdef float least
     if op == BYTE_DOT:
         return bytes_dot(total, rows, query)
     if op == BYTE_MIN:
@@ -62,7 +64,12 @@ cdef inline vi step(Operation op, vi total, vi rows, vi query, const Operands* o
         return as_bits(vf_max(as_floats(total), vf_abs(gap)))
     if op == FLOAT_ABSOLUTES:
         return as_bits(vf_add(as_floats(total), vf_abs(gap)))
-    return as_bits(vf_add(as_floats(total), power(vf_abs(gap), operands.p, operands.log_unit)))
+    if op == FLOAT_POWERS:
+        return as_bits(vf_add(as_floats(total), power(vf_abs(gap), operands.p, operands.unit)))
+    least = 2.0**-33 if operands.p == 3 else 2.0**-25  # clamps each term as `power` does
+    gap = vf_max(vf_mul(vf_abs(gap), vf_set(operands.unit)), vf_set(least))
+    square = vf_mul(gap, gap)
+    return as_bits(vf_mul_add(square, gap if operands.p == 3 else square, as_floats(total)))
 
 
 cdef inline void tile(
