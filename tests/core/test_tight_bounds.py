@@ -279,3 +279,12 @@ def test_whole_rows_after_fractional_ones(force, rng, metric, path):
     index.add(whole)
     for k in (1, 5):
         check_query(np.vstack([fractional, whole]), Q, k, metric, index=index)
+
+
+def test_byte_dot_far_by_the_longest_row(force, rng):
+    """Spikes of the same length raise the mean step, so that length is the tighter bound on the others."""
+    force("flat")
+    flat = diagonal(np.tile([126.3, -126.3], 16), 33) * (np.arange(33) > 0)
+    spikes = np.linalg.norm(flat[0]) * np.eye(33)[1:]
+    X = np.vstack([flat, spikes]) * rng.uniform(0.9999, 1, (64, 1))
+    check_edges(around_zero(X), 1000 * pinned(rng.uniform(-0.5, 0.5, 40), 33))

@@ -105,7 +105,7 @@ cdef inline void aim_grid(Probe* probe, const Layout* layout, const Cell* cell, 
     probe.start, probe.factor = 0, 1
     probe.drift, probe.blur = -error, error + probe.code.outside
     if layout.space.norm == ABSOLUTES:
-        if layout.cell_d > 1 << 14:  # float32 may round the tile's value
+        if layout.cell_d > 1 << 14:  # below, the tile's terms are whole and under 2^24: exact in float32
             error += layout.cell_d * 255 * 2.0**-21
         probe.factor = -2
         probe.drift = probe.code.total + probe.code.outside - error

@@ -124,6 +124,7 @@ cdef inline void take_row(
         screen.queue[screen.queued & (QUEUE - 1)] = Waiting(probe, slot)
         screen.queued += 1
     elif op == BYTE_DOT and screen.own_codes:
+        # Both are codes at step 1 from one origin: |a - b|^2 = |a|^2 + |b|^2 - 2 a.b, all whole and exact.
         key = layout.sizes[slot] + probe.code.size - 2 * (total - probe.bonus)
         offer(probe.pool, key, key, layout.slots[slot])
     elif op == BYTE_DOT:

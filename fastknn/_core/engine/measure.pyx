@@ -56,7 +56,10 @@ cdef inline void prefetch_values(const Layout* layout, Py_ssize_t row) noexcept 
 
 
 cdef inline void keep_pinned(Pool* pool) noexcept nogil:
-    """Where keys are whole, bounds that admit only one need no measuring. A guess at most halves the gap."""
+    """Where keys are whole, bounds that admit only one need no measuring.
+
+    A guess at most halves the gap between them. So with a gap under 0.2 the key is within 0.4 of `high`.
+    """
     cdef Py_ssize_t i, n = 0, count = pool.count
     cdef vd low, high, rows
     cdef unsigned mask, pinned
