@@ -23,10 +23,10 @@ PATHS = ("scan", "tree", "flat", "cells", "projected", "floats", "float cells")
 forced: str | None = None
 
 LEAF_SIZE = 32  # one block of the tree's scan
-TREE_COLUMNS = 5  # up to here the tree wins on any data; up to NARROW, if a trial says so
-NARROW = 16  # as in the engine's scan.pyx
+TREE_COLUMNS = 5  # up to here the tree wins on any data; up to the engine's limit, if a trial says so
+TRIAL_ROWS = 4096
 COMPONENTS = (16, 32, 48, 64, 96, 128)  # the sizes of projection to choose from
-TILE_RATE = {"squares": 128, "absolutes": 64, "largest": 48, "powers": 3}  # columns screened a cycle
+TILE_RATE = {"squares": 128, "absolutes": 64, "largest": 48, "powers": 3}  # columns a cycle, at 16 lanes
 CELL_BYTES = 1 << 18  # a cell's codes share the L2 cache with a batch of queries
 PYTHON_CYCLES = 200_000  # the fixed cost of one step of planning or building
 
@@ -38,9 +38,10 @@ def first_review(segment: Segment) -> float:
         return 0
     if segment.norm == "powers":  # a scan would call pow() for most values
         return PYTHON_CYCLES / (1 + 50 * n * d) if d > 3 else 8 + PYTHON_CYCLES / (1 + n * d)
-    if n <= 128 and (d <= NARROW or _too_small_to_screen(segment)):
+    if n <= 128 and _too_small_to_screen(segment):
         return math.inf
-    scan, build = 0.3 + 0.15 * d, (130 if d <= NARROW else 80) + 3 * d
+    scan = (0.3 + 0.15 * d) * _slowness()
+    build = _tree_cycles(n, d) if d <= TREE_COLUMNS else (90 if d <= 16 else 50) + 2 * d
     return 4 + (build + PYTHON_CYCLES / n) / scan
 
 
@@ -56,14 +57,30 @@ def build(segment: Segment, asked: float, k: int, n_jobs: int | None) -> tuple[S
     if _mean_copies(segment, n_jobs) > 10:  # below this, the ties cost less than finding them
         segment = _runtime.engine.without_repeats(segment, n_jobs)
     d, powers = segment.shape[1], segment.norm == "powers"
-    on_trial = d <= NARROW and not powers  # a trial costs about as much as 200 queries
-    if d <= (3 if powers else TREE_COLUMNS) or (on_trial and asked >= 2000 and _tree_is_quick(segment)):
+    if d <= (3 if powers else TREE_COLUMNS):
         return _runtime.engine.with_tree(segment, LEAF_SIZE, n_jobs), math.inf
+    tree, review_at = _tree_if_quick(segment, asked, k, n_jobs)
+    if tree is not None:
+        return tree, math.inf
     if _too_small_to_screen(segment) and not powers:
-        return segment, 20_000 if on_trial and asked < 2000 else math.inf
+        return segment, review_at
     cells = _plan_cells(segment, asked, k, n_jobs)
-    review_at = min(cells.review_at, 20_000) if on_trial and asked < 2000 else cells.review_at
-    return _runtime.engine.packed(cells.segment, cells.size, cells.arrangement, False, n_jobs), review_at
+    packed = _runtime.engine.packed(cells.segment, cells.size, cells.arrangement, False, n_jobs)
+    return packed, min(review_at, cells.review_at)
+
+
+def _slowness() -> float:
+    """Of the engine's vector loops, against the widest. Its other steps cost the same everywhere."""
+    return 1 if _runtime.engine.WIDE else 2
+
+
+def _pair_cycles(segment: Segment) -> float:
+    return (segment.shape[1] + 12) / TILE_RATE[segment.norm] * _slowness()
+
+
+def _tree_cycles(n: int, d: int) -> float:
+    """To build one, for each row."""
+    return 40 + 3 * d + (d + 3) * math.log2(1 + n / 16)
 
 
 def _too_small_to_screen(segment: Segment) -> bool:
@@ -84,14 +101,14 @@ def _plan_cells(segment: Segment, asked: float, k: int, n_jobs: int | None) -> _
     plain = _Cells(segment, _cell_size(math.inf, d), "given", math.inf)
     if n < 1024:
         return plain
-    pair = (d + 12) / TILE_RATE[segment.norm]
+    pair = _pair_cycles(segment)
     survey_at = (8 * PYTHON_CYCLES + 4000 * d) / (n * (pair + 0.5))
     if asked < survey_at:
         return plain._replace(review_at=4 * survey_at)
     survey = Survey(segment, 256, n_jobs)
     # To rearrange the rows takes one more pass over them, and makes the packing pass a scattered one.
     rearranging = 100 + d + 0.6 * d * segment.rows.itemsize
-    partition_at = rearranging / (pair + survey.crowd * (100 + d))
+    partition_at = rearranging / (pair + survey.crowd * (100 + d) + 700 * k / n)
     if asked < partition_at:
         return plain._replace(review_at=2 * partition_at)
     share, m, review_at = survey.share, 0, math.inf
@@ -125,13 +142,24 @@ def _mean_copies(segment: Segment, n_jobs: int | None) -> float:
     return 1 + 2 * n * int(equal_pairs) / len(hashes) ** 2
 
 
-def _tree_is_quick(segment: Segment) -> bool:
-    """Whether a tree on a sample finds 10 neighbours within 300 points, which is what a screen costs."""
-    engine = _runtime.engine
-    searcher = engine.Searcher([engine.with_tree(segment.sample(4096), LEAF_SIZE, 1)])
-    probes = segment.rows[:: len(segment.rows) // 24]
-    searcher.query(probes, 10, 1, None)
-    return searcher.work[0] < 300 * len(probes)
+def _tree_if_quick(segment: Segment, asked: float, k: int, n_jobs: int | None) -> tuple[Segment | None, float]:
+    """A tree, if one on a sample costs a query less than the screen's fixed steps; or when to try one."""
+    engine, (n, d) = _runtime.engine, segment.shape
+    if d > engine.NARROW_COLUMNS or segment.norm == "powers":
+        return None, math.inf
+    size, fixed = min(n, TRIAL_ROWS), 2500 + 150 * k
+    trial = PYTHON_CYCLES + size * _tree_cycles(size, d)  # may come to nothing, so it counts four times
+    beyond_cells = (n - size) * max(0, _tree_cycles(n, d) - 150 - 3 * d)
+    trial_at = 4 * trial / (n * _pair_cycles(segment) + fixed) + beyond_cells / fixed
+    if asked < trial_at:
+        return None, 8 * trial_at
+    tree = engine.with_tree(segment.sample(size), LEAF_SIZE, n_jobs)
+    searcher, probes = engine.Searcher([tree]), segment.rows[:: max(1, len(segment.rows) // 16)]
+    k = min(k, 1 + size // 16)
+    searcher.query(probes, k, 1, None)
+    if searcher.work[0] * (d + 6) * 0.75 > (2500 + 150 * k) * len(probes):
+        return None, math.inf
+    return tree if size == n else engine.with_tree(segment, LEAF_SIZE, n_jobs), math.inf
 
 
 def _project_if_repaid(

@@ -11,6 +11,8 @@ _Progress: TypeAlias = Callable[[float], object] | None
 _Floats: TypeAlias = NDArray[np.float32]
 
 METRICS: tuple[str, ...]
+NARROW_COLUMNS: int
+WIDE: bool
 
 class Segment:
     rows: NDArray[Any]

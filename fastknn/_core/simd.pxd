@@ -11,6 +11,7 @@ cdef extern from "simd/simd.h" nogil:
         TILE_QUERIES  # ... against this many queries
         ROW_RANGE  # bytes_dot is exact for row codes from -ROW_RANGE - 1 to ROW_RANGE ...
         ROW_OFFSET  # ... stored with this added, and query codes from -128 to 127
+        NARROW_SUMS  # whether bytes_dot and bytes_add keep two 16-bit sums in a lane, which wrap around
 
     int first_bit(uint64_t mask)  # the position of the lowest set bit; mask is not 0
     int count_bits(unsigned mask)  # the set bits of an 8-bit mask
@@ -32,10 +33,12 @@ cdef extern from "simd/simd.h" nogil:
     void vd_store_n(double* p, vd a, Py_ssize_t n)  # writes only the lanes below n
     void vd_store_chosen(double* p, vd a, unsigned mask)  # the chosen lanes in order; may overwrite all 8
     void vd_store_floats(float* p, vd a)
-    void vd_store_bytes(uint8_t* p, vd a)  # the low byte of each lane, which holds a small integer
+    void vd_store_bytes(uint8_t* p, vd a)  # the low byte of each lane's bits
+    void vd_store_words(int32_t* p, vd a)  # the low 32
     vd vd_add(vd a, vd b)
     vd vd_sub(vd a, vd b)
     vd vd_mul(vd a, vd b)
+    vd vd_mul_add(vd a, vd b, vd c)  # a * b + c, fused or not
     vd vd_div(vd a, vd b)
     vd vd_min(vd a, vd b)
     vd vd_max(vd a, vd b)
@@ -44,6 +47,7 @@ cdef extern from "simd/simd.h" nogil:
     unsigned vd_lt(vd a, vd b)
     unsigned vd_le(vd a, vd b)
     vd vd_add_if_lt(vd total, vd x, vd a, vd b)  # total + x where a < b, else total
+    vd vd_select(unsigned mask, vd chosen, vd others)
     void vd_transpose(vd* eight)  # in place: lane j of vector i becomes lane i of vector j
     double vd_sum(vd a)  # in any order: never used for a reported distance
     double vd_least(vd a)
@@ -73,9 +77,11 @@ cdef extern from "simd/simd.h" nogil:
     vi vi_load(const void* p)
     void vi_store(void* p, vi a)
     vi vi_add(vi a, vi b)  # wraps around
+    vi vi_count_lt(vi total, vi a, vi b)  # total + 1 where a < b, else total
     int32_t vi_sum(vi a)
     vi bytes_dot(vi total, vi row, vi query)  # adds each lane's four products; query bytes are signed
     vi bytes_add(vi total, vi a)  # adds each lane's four unsigned bytes
+    vi bytes_total(vi total)  # as int32: with NARROW_SUMS, the sum of each lane's signed halves
     vi bytes_min(vi a, vi b)  # unsigned, like the three below
     vi bytes_max(vi a, vi b)
     vi bytes_gap(vi a, vi b)  # |a - b|

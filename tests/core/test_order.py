@@ -35,7 +35,7 @@ def assert_same(found, expected):
 @pytest.mark.parametrize("pattern", PATTERNS)
 def test_merge_of_any_widths(pattern):
     rng = np.random.default_rng(0)
-    for n in (1, 2, 7, 8, 9, 16, 17, 24, 25, 31, 32, 33, 34, 64, 65, 1000):
+    for n in (1, 2, 7, 8, 9, 16, 17, 31, 32, 33, 47, 48, 49, 50, 64, 65, 1000):
         distances = np.array([PATTERNS[pattern](rng, n) for _ in range(3)])
         rows = np.array([rng.permutation(n) for _ in range(3)], np.int64)
         cuts = np.sort(rng.integers(n + 1, size=3))

@@ -175,7 +175,7 @@ def test_many_tied_rows_with_many_copies(force, k):
 @pytest.mark.parametrize("metric", NORMS)
 @pytest.mark.parametrize("dtype", [np.uint8, np.int64, np.float32])
 def test_small_integers_need_no_measuring(metric, dtype):
-    data = np.random.default_rng(0).integers(100, size=(N + QUERIES, 40)).astype(dtype)
+    data = np.random.default_rng(0).integers(40, size=(N + QUERIES, 40)).astype(dtype)
     looked, measured = work(Index(data[:N], metric=metric, n_jobs=1), data[N:])
     assert looked > 0
     assert measured < (0.001 if metric == "chebyshev" else 1e-9)

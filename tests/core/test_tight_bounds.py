@@ -49,10 +49,22 @@ def around_zero(X):
 
 
 @pytest.mark.parametrize("path", ["flat", "projected"])
-def test_byte_dot_near(force, rng, path):
+@pytest.mark.parametrize("sizes", [(6, 12), (60, 127)])
+def test_byte_dot_near(force, rng, path, sizes):
     """With a projection, the same bound is taken from each row's record."""
     force(path)
-    check_edges(around_zero(pinned(rng.uniform(60, 127, 64), 33)), pinned(rng.uniform(60, 127, 200), 33))
+    check_edges(around_zero(pinned(rng.uniform(*sizes, 64), 33)), pinned(rng.uniform(*sizes, 200), 33))
+
+
+@pytest.mark.parametrize("d", [12, 16, 32, 64, 80, 128, 300])
+@pytest.mark.parametrize("columns", ["all", "first pairs", "last pairs", "last lap"])
+def test_narrow_sums_do_not_wrap(force, rng, d, columns):
+    """Parallel points meet Cauchy-Schwarz, in whichever columns one 16-bit sum covers."""
+    force("flat")
+    j = np.arange(d)
+    used = {"all": j >= 0, "first pairs": j % 4 < 2, "last pairs": j % 4 > 1, "last lap": j >= d // 129 * 128}
+    X, Q = (used[columns] * rng.uniform(1, 1.05, (n, d)) * rng.choice([-1, 1], (n, 1)) for n in (16, 12))
+    check_edges(around_zero(X), Q)
 
 
 @pytest.mark.parametrize("scale", [2.5, 8, 1e3])
@@ -223,7 +235,7 @@ def test_a_row_with_nearly_k_copies(force, rng, path, copies):
 def test_a_wrong_guess_at_the_reach_is_searched_again(force, rng, path, n_threads):
     """Errors that all point one way add up to their worst case, which no guess allows for."""
     force(path, n_threads)
-    X, Q = around_zero(pinned(rng.uniform(60, 127, 64), 300)), pinned(rng.uniform(60, 127, 600), 300)
+    X, Q = around_zero(pinned(rng.uniform(6, 12, 64), 300)), pinned(rng.uniform(6, 12, 600), 300)
     index = check_query(X, Q, 2)
     assert 0 < index._state[0].work[2] < len(Q)
     check_self(X, 2, None, "euclidean", 2, index)
@@ -233,7 +245,7 @@ def test_a_wrong_guess_at_the_reach_is_searched_again(force, rng, path, n_thread
 # The ends of each instruction set's codes, signed and unsigned, and one step beyond them.
 CODE_RANGES = [
     (low - below, low + 2 * top + 1 + above)
-    for top in (63, 126, 127)
+    for top in (21, 23, 127)
     for low in (-top - 1, 0)
     for below, above in ((0, 0), (1, 0), (0, 1))
 ]
@@ -242,7 +254,7 @@ CODE_RANGES = [
 @pytest.mark.parametrize(("low", "high"), CODE_RANGES)
 def test_integers_at_the_ends_of_the_codes(force, rng, low, high):
     """Rows that are their own codes, with queries that are too, that are out of range, or not whole."""
-    X, Q = (rng.choice([low, low + 1, high - 1, high], (n, 70)) for n in (200, 8))
+    X, Q = (rng.choice([low, low + 1, high - 1, high], (n, 130)) for n in (200, 8))
     X[:2], Q[:2] = [[low], [high]], [[low], [high]]
     for path, metric in (("flat", "euclidean"), ("projected", "euclidean"), *(("cells", m) for m in NORMS)):
         force(path)

@@ -4,6 +4,17 @@
 #
 # which every row within reach passes; and `take` turns a passing row's sum into bounds on its key.
 
+cdef enum:
+    SPAN = 64  # rows that one mask covers
+    HITS = 2 * SPAN
+
+
+# Rows of a cell that passed one query's test, since it was last aimed.
+cdef struct Hits:
+    Py_ssize_t n
+    int32_t[HITS] rows, sums
+
+
 # One query, as the screen sees it.
 cdef struct Probe:
     int32_t start  # what the tile's sums start from
@@ -19,6 +30,7 @@ cdef struct Probe:
     Code code
     double bonus, square, drift, blur, slack, rounding, unit  # left by aim for take
     int32_t* held  # not NULL while its first sums are held back: see `open_with_best`
+    Hits* hits
     int32_t home  # its leaf
     uint8_t* codes
     float* floats
@@ -64,7 +76,7 @@ cdef inline void aim_squares(Probe* probe, const Cell* cell, double radius) noex
     if probe.bonus > 2.0**29:  # too much for the sum: grant every row the most that it could be worth
         room, probe.bonus = room + 2 * t * cell.unit * probe.bonus, 0
     probe.bonus = <int32_t>probe.bonus
-    probe.start = <int32_t><int64_t>(probe.bonus - ROW_OFFSET * probe.code.total)
+    probe.start = <int32_t><int64_t>(probe.bonus - (0 if NARROW_SUMS else ROW_OFFSET * probe.code.total))
     if probe.square * inverse * inverse < 1e30:
         probe.factor, probe.limit = -2 * t * inverse, min(room * inverse * inverse, FLT_MAX)
     else:  # beyond float32's range: pass all
@@ -72,26 +84,30 @@ cdef inline void aim_squares(Probe* probe, const Cell* cell, double radius) noex
 
 
 cdef inline void offer_squares(
-    Pool* pool, double middle, double rounding, double doubt, double error, Py_ssize_t row
+    Pool* pool, vd middle, vd rounding, vd doubt, vd error, vd rows, unsigned mask
 ) noexcept nogil:
     """With D^2 = middle +- (rounding + doubt), the distance is within D +- error. Square that."""
-    cdef double most = max(middle + rounding, 0)
-    doubt += 2 * sqrt(most + doubt) * error
-    offer(pool, middle - rounding - doubt, most + error * error + pool.bench.caution * doubt, row)
+    cdef vd most = vd_max(vd_add(middle, rounding), vd_set(0))
+    doubt = vd_mul_add(vd_sqrt(vd_add(most, doubt)), vd_add(error, error), doubt)
+    most = vd_mul_add(vd_set(pool.bench.caution), doubt, vd_mul_add(error, error, most))
+    offer_lanes(pool, vd_sub(vd_sub(middle, rounding), doubt), most, rows, mask)
 
 
 cdef inline void take_squares(
-    Probe* probe, const Cell* cell, double step, double base, int32_t total, Py_ssize_t row
+    Probe* probe, const Cell* cell, vd step, vd base, vd total, vd rows, unsigned mask
 ) noexcept nogil:
-    cdef double t = probe.code.step, s = step * cell.unit, error = s * cell.error
-    cdef double size = base * (cell.unit * cell.unit) + error * error
-    cdef double middle = size + probe.square - 2 * t * s * (total - probe.bonus)
-    cdef double rounding = (size + error * error) * 2.0**-18 + probe.rounding
-    cdef double doubt = 2 * t * s * probe.blur + probe.slack
-    if base == -FLT_MAX:  # a wild row: see summarise
-        offer(probe.pool, 0, DBL_MAX, row)
-    else:
-        offer_squares(probe.pool, middle, rounding, doubt, error + probe.drift, row)
+    cdef vd s = vd_mul(step, vd_set(cell.unit)), error = vd_mul(s, vd_set(cell.error))
+    cdef vd size = vd_mul_add(base, vd_set(cell.unit * cell.unit), vd_mul(error, error))
+    cdef vd both = vd_mul(s, vd_set(2 * probe.code.step))
+    cdef vd middle = vd_mul_add(both, vd_sub(vd_set(probe.bonus), total), vd_add(size, vd_set(probe.square)))
+    cdef vd rounding = vd_mul_add(vd_mul_add(error, error, size), vd_set(2.0**-18), vd_set(probe.rounding))
+    cdef unsigned wild = mask & vd_le(base, vd_set(-FLT_MAX))  # see summarise
+    if wild:
+        offer_lanes(probe.pool, vd_set(0), vd_set(DBL_MAX), rows, wild)
+    offer_squares(
+        probe.pool, middle, rounding, vd_mul_add(both, vd_set(probe.blur), vd_set(probe.slack)),
+        vd_add(error, vd_set(probe.drift)), rows, mask ^ wild,
+    )
 
 
 # Bytes, ABSOLUTES and LARGEST. Rows and query share the step s, and the query is clamped to the grid,
@@ -174,6 +190,12 @@ cdef inline void take_value(
     )
 
 
+cdef inline vi wide_dot(vi total, const uint8_t* row, const uint8_t* query) noexcept nogil:
+    if NARROW_SUMS:
+        return vi_add(total, bytes_total(bytes_dot(vi_set(0), vi_load(row), vi_load(query))))
+    return bytes_dot(total, vi_load(row), vi_load(query))
+
+
 cdef inline int32_t whole_product(const Probe* probe, const Layout* layout, Py_ssize_t slot) noexcept nogil:
     """The dot product of a row's whole codes with the query's, which end in zeros."""
     cdef const uint8_t* codes = <uint8_t*>(record_of(layout, slot) + 1)
@@ -181,11 +203,11 @@ cdef inline int32_t whole_product(const Probe* probe, const Layout* layout, Py_s
     cdef vi even = vi_set(0), odd = vi_set(0)
     cdef Py_ssize_t j = 0, padded = layout.space.padded
     while j + 4 * LANES < padded:
-        even = bytes_dot(even, vi_load(codes + j), vi_load(query + j))
-        odd = bytes_dot(odd, vi_load(codes + j + 4 * LANES), vi_load(query + j + 4 * LANES))
+        even = wide_dot(even, codes + j, query + j)
+        odd = wide_dot(odd, codes + j + 4 * LANES, query + j + 4 * LANES)
         j += 8 * LANES
     if j < padded:
-        even = bytes_dot(even, vi_load(codes + j), vi_load(query + j))
+        even = wide_dot(even, codes + j, query + j)
     return <int32_t>(vi_sum(vi_add(even, odd)) - <int64_t>(ROW_OFFSET * probe.whole.total))
 
 
@@ -199,5 +221,8 @@ cdef inline void take_record(
     cdef Py_ssize_t start
     if middle - sizes * 1e-14 <= (probe.length + error) * (probe.length + error):
         start = probe.pool.count
-        offer_squares(probe.pool, middle, sizes * 1e-14, 0, error, layout.slots[slot])
+        offer_squares(
+            probe.pool, vd_set(middle), vd_set(sizes * 1e-14), vd_set(0), vd_set(error),
+            vd_set(layout.slots[slot]), 1,
+        )
         offered(probe.pool, start)

@@ -25,52 +25,113 @@ cdef inline int code_range(int widest, Py_ssize_t padded) noexcept nogil:
 cdef inline double own_steps(
     const double* point, const double* origin, Py_ssize_t padded, int widest
 ) noexcept nogil:
-    """Each point has a step of its own, so that no outlier blurs other rows.
-
-    Callers find several before they encode any: each is a long chain of waits, and so these overlap.
-    """
     return code_range(widest, padded) / span_around(point, origin, padded)
 
 
-cdef inline Code encode_scaled(
-    const double* point, const double* origin, Py_ssize_t padded, double steps, int offset, uint8_t* codes
-) noexcept nogil:
-    """Signed codes around `origin`, with `steps` to a unit of length."""
-    cdef vd scale = vd_set(steps), error = vd_set(0), size = vd_set(0), total = vd_set(0)
-    cdef vd true_size = vd_set(0), x, whole
-    cdef Py_ssize_t j
-    for j in range(0, padded, 8):
-        x = vd_mul(vd_sub(vd_load(point + j), vd_load(origin + j)), scale)
-        whole = nearest_integer(x)
-        error = vd_add(error, term(SQUARES, vd_sub(x, whole)))
-        size = vd_add(size, vd_mul(whole, whole))
-        true_size = vd_add(true_size, vd_mul(x, x))
-        total = vd_add(total, whole)
-        vd_store_bytes(codes + j, vd_add(whole, vd_set(offset)) if offset else whole)
-    # The margin covers the float64 rounding above: under 1e-13 steps in each column.
-    return Code(
-        1 / steps, sqrt(vd_sum(error)) * 1.0001 + 1e-6, vd_sum(size), vd_sum(true_size), vd_sum(total), 0
-    )
+# Narrow sums. One takes the first two columns of each word of a lap, and another the last two: 64 columns.
+# It may wrap on the way, but ends right if the product of the signed codes a and b fits 16 bits. By
+# Cauchy-Schwarz it does if |a| |b| < 2^15 over those columns, so rows and queries each keep to a limit.
+# Rounding adds at most sqrt(64) / 2 to a length. Own codes are within 22, which keeps to both limits.
+
+cdef enum:
+    OWN_RANGE = ROW_RANGE - NARROW_SUMS * (ROW_RANGE - 21)  # own codes are from -OWN_RANGE - 1 to OWN_RANGE
 
 
-cdef inline Code encode_on_grid(
-    Norm norm, const double* point, const double* origin, Py_ssize_t padded, double step, uint8_t* codes
-) noexcept nogil:
-    """Codes from 0 to 255 above `origin`, on a step that the rows share, for ABSOLUTES and LARGEST."""
-    cdef vd scale = vd_set(1 / step), error = vd_set(0), outside = vd_set(0), total = vd_set(0)
-    cdef vd x, inside, whole
+cdef inline vd tile_steps(vd spans, vd squares, Py_ssize_t padded, bint are_rows) noexcept nogil:
+    """The steps to a unit of length for 8 points. Each has its own, so that no outlier blurs the others.
+
+    From the origin, `spans` are their largest gaps, and `squares` the most that one narrow sum covers.
+    """
+    cdef double limit = min(100 + padded, 181)  # rows of few columns are short, and leave queries more
+    spans = vd_mul(vd_max(spans, vd_set(LEAST_SPAN)), vd_set(1.0 / code_range(ROW_RANGE if are_rows else 127, padded)))
+    if NARROW_SUMS:
+        limit = (limit if are_rows else 32767 / limit) - 4
+        spans = vd_max(spans, vd_mul(vd_sqrt(squares), vd_set(1 / limit)))
+    return vd_div(vd_set(1), spans)
+
+
+cdef inline double largest_lap(const double* point, const double* origin, Py_ssize_t padded) noexcept nogil:
+    """One point's `squares` for tile_steps."""
+    cdef const void* row
+    cdef const double* start
+    cdef double[8] lanes
+    cdef double most = 0
     cdef Py_ssize_t j
+    cdef vd squares
+    for j in range(0, padded if NARROW_SUMS else 0, 128):
+        row, start = point + j, origin + j
+        sum_lanes(SQUARES, FLOAT64, 1, &row, 1, &start, min(4 * LAP, padded - j) & ~7, 1, &squares)
+        vd_store(lanes, squares)
+        most = max(most, lanes[0] + lanes[4] + (lanes[1] + lanes[5]), lanes[2] + lanes[6] + (lanes[3] + lanes[7]))
+    return most
+
+
+cdef inline Py_ssize_t lap_room(Py_ssize_t padded) noexcept nogil:
+    """The bytes that start_laps needs beside a query's codes, on each side."""
+    return round_up(4 * ceil_div(padded, 4 * LAP), 4 * LANES) if NARROW_SUMS else 0
+
+
+cdef inline void start_laps(uint8_t* codes, Py_ssize_t padded) noexcept nogil:
+    """Before a query's codes, write for each lap the two narrow sums that cancel the rows' offset."""
+    cdef Py_ssize_t lap, j
+    cdef uint32_t low, both
+    cdef vi sums
+    vi_store(codes + padded, vi_set(0))
+    for lap in range(ceil_div(padded, 4 * LAP)):
+        sums = vi_set(0)
+        j = 4 * LAP * lap
+        while j < min(4 * LAP * (lap + 1), padded):
+            sums = bytes_dot(sums, vi_set(ROW_OFFSET * 0x01010101U), vi_load(codes + j))
+            j += 4 * LANES
+        low, both = -vi_sum(sums), -vi_sum(bytes_total(sums))
+        (<uint32_t*>codes)[~lap] = (both - low) << 16 | low & 0xFFFF
+
+
+# The sums behind a Code. The lanes are one point's columns, or 8 points.
+cdef struct Tally:
+    vd error, size, true_size, total, outside
+
+
+cdef inline Tally empty_tally() noexcept nogil:
+    return Tally(vd_set(0), vd_set(0), vd_set(0), vd_set(0), vd_set(0))
+
+
+cdef inline vd round_codes(Norm norm, vd x, Tally* tally) noexcept nogil:
+    """Round x, which is in steps. Under SQUARES codes are signed; otherwise, clamped to a grid of 0 to 255."""
+    cdef vd inside = x if norm == SQUARES else vd_min(vd_max(x, vd_set(0)), vd_set(255))
+    cdef vd whole = nearest_integer(inside), lost = vd_sub(inside, whole)
+    tally.total = vd_add(tally.total, whole)
+    if norm == SQUARES:
+        tally.error = vd_mul_add(lost, lost, tally.error)
+        tally.size, tally.true_size = vd_mul_add(whole, whole, tally.size), vd_mul_add(x, x, tally.true_size)
+    else:
+        tally.error = combine(norm, tally.error, vd_abs(lost))
+        tally.outside = combine(norm, tally.outside, vd_abs(vd_sub(x, inside)))
+    return whole
+
+
+cdef inline double error_of(Norm norm, double tallied) noexcept nogil:
+    """The margin covers the float64 rounding: under 1e-13 steps in each column."""
+    return (sqrt(tallied) * 1.0001 if norm == SQUARES else tallied) + 1e-6
+
+
+cdef inline Code encode(
+    Norm norm, const double* point, const double* origin, Py_ssize_t padded, double steps, int offset,
+    uint8_t* codes,
+) noexcept nogil:
+    """One point's codes from `origin`, with `steps` to a unit of length, stored with `offset` added."""
+    cdef Tally tally = empty_tally()
+    cdef Py_ssize_t j
+    cdef vd x
     for j in range(0, padded, 8):
-        x = vd_mul(vd_sub(vd_load(point + j), vd_load(origin + j)), scale)
-        inside = vd_min(vd_max(x, vd_set(0)), vd_set(255))
-        whole = nearest_integer(inside)
-        outside = combine(norm, outside, vd_abs(vd_sub(x, inside)))
-        error = combine(norm, error, vd_abs(vd_sub(inside, whole)))
-        total = vd_add(total, whole)
-        vd_store_bytes(codes + j, whole)
+        x = vd_mul(vd_sub(vd_load(point + j), vd_load(origin + j)), vd_set(steps))
+        vd_store_bytes(codes + j, vd_add(round_codes(norm, x, &tally), vd_set(ROUNDER + offset)))
     if norm == LARGEST:
-        return Code(step, vd_greatest(error) + 1e-6, 0, 0, 0, vd_greatest(outside))
-    return Code(step, vd_sum(error) + 1e-6, 0, 0, vd_sum(total), vd_sum(outside))
+        return Code(1 / steps, error_of(norm, vd_greatest(tally.error)), 0, 0, 0, vd_greatest(tally.outside))
+    return Code(
+        1 / steps, error_of(norm, vd_sum(tally.error)), vd_sum(tally.size), vd_sum(tally.true_size),
+        vd_sum(tally.total), vd_sum(tally.outside),
+    )
 
 
 cdef inline void encode_floats(
@@ -80,17 +141,3 @@ cdef inline void encode_floats(
     cdef Py_ssize_t j
     for j in range(0, padded, 8):
         vd_store_floats(out + j, vd_mul(vd_sub(vd_load(point + j), vd_load(origin + j)), scale))
-
-
-cdef enum:
-    STRIP = 16  # rows put in a panel together, so that each cache line of it is written once
-
-
-cdef inline void put_in_panel(
-    const void* rows, Py_ssize_t row_size, Py_ssize_t words, int32_t* slot
-) noexcept nogil:
-    cdef Py_ssize_t w
-    cdef int i
-    for w in range(words):
-        for i in range(STRIP):
-            memcpy(slot + w * PANEL + i, <const char*>rows + i * row_size + 4 * w, 4)

@@ -35,18 +35,18 @@ cdef enum Way:
     SCAN, WALK, SCREEN
 
 
-cdef inline bint worth_bounds(const Layout* layout, Py_ssize_t n, Py_ssize_t k) noexcept nogil:
-    """Whether bounding and measuring k rows costs less than a scan of all n. k is 0 for a radius."""
+cdef inline double share_of_scan(const Layout* layout, Py_ssize_t n, Py_ssize_t k) noexcept nogil:
+    """The cost of bounding and measuring k rows, over that of a scan of all n. k is 0 for a radius."""
     cdef bint pinned = are_own_codes(layout)
     cdef Py_ssize_t d = layout.space.d
     pinned |= layout.space.family == MANHATTAN and has_range(&layout.rows.traits)
-    return k * (500 + (0 if pinned else 3 * d)) <= n * (12 + d)
+    return k * (500.0 + (0 if pinned else 3 * d)) / (n * (12 + d))
 
 
 cdef inline Way way_of(const Layout* layout, Py_ssize_t k) noexcept nogil:
     if not layout.n_cells:
         return WALK if layout.tree.n_nodes else SCAN
-    return SCREEN if layout.floats_only or worth_bounds(layout, layout.rows.n, k) else SCAN
+    return SCREEN if layout.floats_only or share_of_scan(layout, layout.rows.n, k) <= 1 else SCAN
 
 
 cdef inline Py_ssize_t wanted(const Request* request) noexcept nogil:
@@ -111,8 +111,8 @@ cdef Screen* furnish_screen(
     cdef Screen sketch
     cdef Screen* place = <Screen*>carve(cursor, sizeof(Screen))
     cdef Screen* screen = place if real else &sketch
-    cdef Py_ssize_t i, width = max(padded, m)
-    cdef uint8_t* codes = <uint8_t*>carve(cursor, batch * width)
+    cdef Py_ssize_t i, margin = lap_room(max(padded, m)), width = max(padded, m) + 2 * margin
+    cdef uint8_t* codes = <uint8_t*>carve(cursor, batch * width) + margin
     cdef uint8_t* whole_codes = <uint8_t*>carve(
         cursor, batch * round_up(padded + 4 * LANES, LINE) if m else 0
     )
@@ -122,15 +122,15 @@ cdef Screen* furnish_screen(
     screen.norms, screen.points = <double*>carve(
         cursor, 64 * depth * batch
     ), <double*>carve(cursor, 8 * batch * m)
-    screen.point, screen.floats = <double*>carve(cursor, 8 * padded), <float*>carve(
-        cursor, 4 * STRIP * padded
-    )
+    screen.gaps = <double*>carve(cursor, 64 * padded)
     screen.panel = <int32_t*>carve(cursor, 4 * PANEL * padded)
     carve_projector(&screen.projector, cursor, padded, m)
     screen.first_sums = <int32_t*>carve(cursor, 4 * TILE_QUERIES * FIRST_ROWS)
     screen.batch, screen.queued, screen.served, screen.screened = batch, 0, 0, 0
     screen.nobody.start, screen.nobody.factor, screen.nobody.limit = 0, 0, -INFINITY
-    screen.nobody.held = NULL
+    screen.nobody.held, screen.float_visits, screen.setbacks = NULL, 0, 0
+    for i in range(TILE_QUERIES):
+        screen.hits[i].n = 0
     for i in range(batch if real else 0):
         screen.probes[i].codes, screen.probes[i].floats = codes + i * width, floats + i * padded
         screen.probes[i].whole_codes = whole_codes + i * round_up(padded + 4 * LANES, LINE)
@@ -160,7 +160,8 @@ cdef void load_batch(const Request* request, Desk* desk, Py_ssize_t start, Py_ss
         pool.home = -1 if request.order == NULL else request.order[start + i - request.start].key
         pool.is_zero = not read_values(queries, query, pool.values)
         if queries.space.family == HAVERSINE:
-            to_sphere(pool.values, pool.point)
+            point_on_sphere(pool.values, pool.point)
+            pool.values[2] = cos(pool.values[0])
         desk.active[desk.n_active] = pool
         desk.n_active += not pool.is_zero
 

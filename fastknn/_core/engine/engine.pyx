@@ -14,13 +14,15 @@ The parts are included rather than cimported, so that the C compiler can inline 
 # For the parts. The linter reads each file alone, and would call these unused.
 cimport numpy as cnp
 from libc.float cimport DBL_MAX, FLT_MAX  # no-cython-lint
-from libc.math cimport INFINITY, asin, cos, floor, frexp, log2, pow, sin, sqrt  # no-cython-lint
+from libc.math cimport INFINITY, M_PI, asin, cos, floor, frexp, log2, pow, sin, sqrt  # no-cython-lint
 from libc.stdint cimport *
 from libc.stdlib cimport free, malloc  # no-cython-lint
 from libc.string cimport memcmp, memcpy, memmove, memset  # no-cython-lint
 
 from fastknn._core.simd cimport *
 from fastknn._core.threads cimport run, stopped, thread_count  # no-cython-lint
+
+import math  # no-cython-lint
 
 import numpy as np  # no-cython-lint
 

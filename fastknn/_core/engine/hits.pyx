@@ -4,7 +4,7 @@
 cdef enum:
     QUEUE = 32  # rows whose whole codes are on their way from memory; a power of 2
     FIRST_ROWS = 2048  # the most rows whose sums a query's first visit holds back
-    FIRST_PANELS = FIRST_ROWS >> 4
+    FIRST_SPANS = FIRST_ROWS >> 6
     TILE_WORDS = TILE * LANES
 
 
@@ -22,6 +22,7 @@ cdef struct Screen:
     int float_visits, setbacks  # cells to go before bytes get another try; their failures in a row
     Py_ssize_t queued, served
     Waiting[QUEUE] queue
+    Hits[TILE_QUERIES] hits
     Probe nobody  # fills a tile that is short of queries
     Probe* probes
     Probe** lists  # a batch for each level of the tree
@@ -30,8 +31,7 @@ cdef struct Screen:
     double* points  # projected queries
     Projector projector
     int32_t* panel  # of float32
-    double* point
-    float* floats
+    double* gaps
     int32_t* first_sums
 
 
@@ -95,9 +95,9 @@ cdef inline vf tile_value(Operation op, vi total, const float* steps, float fact
 
 
 cdef inline uint64_t passing_rows(
-    Operation op, const Probe* probe, const float* steps, const int32_t* sums, int32_t extra, Py_ssize_t n
+    Operation op, const Probe* probe, const float* steps, const int32_t* sums, int32_t extra
 ) noexcept nogil:
-    """Which of a panel's first n rows pass a query's test, with `extra` added to their sums."""
+    """Which of a panel's rows pass a query's test, with `extra` added to their sums."""
     cdef uint64_t mask = 0
     cdef vf value
     cdef int v
@@ -106,52 +106,89 @@ cdef inline uint64_t passing_rows(
             op, vi_add(vi_load(sums + v * LANES), vi_set(extra)), steps + v * LANES, probe.factor
         )
         mask |= <uint64_t>vf_le(value, vf_set(probe.limit)) << v * LANES
-    return mask & ~0ULL >> (64 - min(n, PANEL))
+    return mask
 
 
-cdef inline void take_row(
-    Operation op, Screen* screen, const Cell* cell, Py_ssize_t row, const float* step, int32_t total,
-    Probe* probe,
+cdef inline void list_hits(
+    Hits* hits, uint64_t mask, int width, const Cell* cell, Py_ssize_t row, const int32_t* sums, int32_t extra
 ) noexcept nogil:
-    """One row of the cell that passed with this sum. The reach may shrink, but the query stays aimed."""
-    cdef const Layout* layout = screen.layout
-    cdef Py_ssize_t slot = cell.first + row
-    cdef double key
-    if op == BYTE_DOT and layout.projection.m:
-        if screen.queued - screen.served == QUEUE:
-            serve(screen, QUEUE // 2)
-        prefetch_bytes(record_of(layout, slot), layout.projection.record_size)
-        screen.queue[screen.queued & (QUEUE - 1)] = Waiting(probe, slot)
-        screen.queued += 1
-    elif op == BYTE_DOT and screen.own_codes:
-        # Both are codes at step 1 from one origin: |a - b|^2 = |a|^2 + |b|^2 - 2 a.b, all whole and exact.
-        key = layout.sizes[slot] + probe.code.size - 2 * (total - probe.bonus)
-        offer(probe.pool, key, key, layout.slots[slot])
-    elif op == BYTE_DOT:
-        take_squares(probe, cell, step[0], step[PANEL], total, layout.slots[slot])
-    else:
-        take_value(
-            probe, layout, cell, op >= FLOAT_DOT, lane_value(op, total, step, probe.factor),
-            layout.slots[slot],
-        )
-
-
-cdef inline void take_panel(
-    Operation op, Screen* screen, const Cell* cell, Py_ssize_t row, const float* steps, const int32_t* sums,
-    Probe* probe,
-) noexcept nogil:
-    cdef Pool* pool = probe.pool
-    cdef uint64_t mask = passing_rows(op, probe, steps, sums, 0, cell.n - row)
-    cdef Py_ssize_t i, start = pool.count
+    """List those of `width` rows whose bit is set, a few to each branch."""
+    cdef Py_ssize_t n = hits.n
     cdef int lane
-    while mask:
-        lane, mask = first_bit(mask), mask & (mask - 1)
-        take_row(op, screen, cell, row + lane, steps + lane, sums[lane], probe)
-    if not screen.layout.projection.m:
-        for i in range(start, pool.count if pool.count - start > 2 else 0):
+    mask &= ~0ULL >> (64 - min(cell.n - row, 64))
+    while True:
+        for _ in range(4 if width == SPAN else 2):
+            lane = first_bit(mask | 1ULL << (width - 1))
+            hits.rows[n], hits.sums[n] = row + lane, <uint32_t>sums[lane] + <uint32_t>extra
+            n += mask != 0
+            mask &= mask - 1
+        if not mask:
+            break
+    hits.n = n
+
+
+cdef inline const float* step_of(const Layout* layout, const Cell* cell, Py_ssize_t row) noexcept nogil:
+    return <const float*>slot_of(layout, cell, row) + code_words(layout) * PANEL
+
+
+cdef inline void take_burst(
+    Operation op, Screen* screen, const Cell* cell, Probe* probe, const int32_t* rows, const int32_t* sums,
+    Py_ssize_t n,
+) noexcept nogil:
+    """Offer n <= SPAN rows of the cell that passed with these sums."""
+    cdef const Layout* layout = screen.layout
+    cdef const int32_t* slots = layout.slots + cell.first
+    cdef double[SPAN] steps, bases, totals, numbers
+    cdef const float* step = NULL
+    cdef Py_ssize_t i
+    cdef double key
+    if op == BYTE_DOT and screen.own_codes:
+        # Both are codes at step 1 from one origin: |a - b|^2 = |a|^2 + |b|^2 - 2 a.b, all whole and exact.
+        for i in range(n):
+            key = layout.sizes[cell.first + rows[i]] + probe.code.size - 2 * (sums[i] - probe.bonus)
+            offer(probe.pool, key, key, slots[rows[i]])
+    elif op == BYTE_DOT:
+        for i in range(n):
+            step = step_of(layout, cell, rows[i])
+            steps[i], bases[i], totals[i], numbers[i] = step[0], step[PANEL], sums[i], slots[rows[i]]
+        for i in range(0, n, 8):
+            take_squares(
+                probe, cell, vd_load_n(&steps[i], n - i, 0), vd_load_n(&bases[i], n - i, 0),
+                vd_load_n(&totals[i], n - i, 0), vd_load(&numbers[i]), first_lanes(n - i),
+            )
+    else:
+        for i in range(n):
+            if op == BYTE_MIN:
+                step = step_of(layout, cell, rows[i])
+            take_value(probe, layout, cell, op >= FLOAT_DOT, lane_value(op, sums[i], step, probe.factor), slots[rows[i]])
+
+
+cdef void take_hits(Operation op, Screen* screen, const Cell* cell, Probe* probe) noexcept nogil:
+    """Empty a query's list. The reach may shrink, but the query stays aimed."""
+    cdef const Layout* layout = screen.layout
+    cdef Hits* hits = probe.hits
+    cdef Pool* pool = probe.pool
+    cdef Py_ssize_t i, at, start, n = hits.n
+    hits.n = 0
+    if layout.projection.m:
+        for i in range(n):
+            if screen.queued - screen.served == QUEUE:
+                serve(screen, QUEUE // 2)
+            prefetch_bytes(record_of(layout, cell.first + hits.rows[i]), layout.projection.record_size)
+            screen.queue[screen.queued & (QUEUE - 1)] = Waiting(probe, cell.first + hits.rows[i])
+            screen.queued += 1
+        return
+    for at in range(0, n, 64):
+        start = pool.count
+        take_burst(op, screen, cell, probe, &hits.rows[at], &hits.sums[at], min(n - at, 64))
+        for i in range(start, pool.count if pool.count - start > 8 else 0):
             screen.doubtful += pool.high[i] > pool.reach
         offered(pool, start)
-    if probe.reach != pool.reach:
+
+
+cdef inline void take_and_aim(Operation op, Screen* screen, const Cell* cell, Probe* probe) noexcept nogil:
+    take_hits(op, screen, cell, probe)
+    if probe.reach != probe.pool.reach:
         aim(probe, screen.layout, cell, op >= FLOAT_DOT)
 
 
@@ -159,15 +196,20 @@ cdef void take_tile(
     Operation op, Screen* screen, const Cell* cell, Py_ssize_t row, const float* steps, Probe** group,
     unsigned passing,
 ) noexcept nogil:
-    cdef int q
+    """List the rows that passed. A list waits until it may be enough to tighten the reach."""
+    cdef const int32_t* sums
+    cdef Probe* probe
+    cdef uint64_t mask
     while passing:
-        q, passing = first_bit(passing), passing & (passing - 1)
-        if op < FLOAT_DOT and group[q].held != NULL:
-            memcpy(group[q].held + row, &screen.sums[q * PANEL], 4 * PANEL)
-        elif op == BYTE_DOT:
-            take_panel(BYTE_DOT, screen, cell, row, steps, &screen.sums[q * PANEL], group[q])
-        else:
-            take_panel(op, screen, cell, row, steps, &screen.sums[q * PANEL], group[q])
+        probe, sums = group[first_bit(passing)], &screen.sums[first_bit(passing) * PANEL]
+        passing &= passing - 1
+        if op < FLOAT_DOT and probe.held != NULL:
+            memcpy(probe.held + row, sums, 4 * PANEL)
+            continue
+        mask = passing_rows(BYTE_DOT, probe, steps, sums, 0) if op == BYTE_DOT else passing_rows(op, probe, steps, sums, 0)
+        list_hits(probe.hits, mask, PANEL, cell, row, sums, 0)
+        if probe.hits.n >= min(probe.pool.trigger - probe.pool.count, SPAN - 8):
+            take_and_aim(op, screen, cell, probe)
 
 
 cdef inline float opening_limit(
@@ -208,34 +250,22 @@ cdef inline float opening_limit(
 cdef inline void take_held(
     Operation op, Screen* screen, const Cell* cell, Py_ssize_t n, Probe* probe, int32_t extra, uint64_t* taken
 ) noexcept nogil:
-    """Take the held rows that pass and are not yet `taken`. Listing them first saves a branch a panel."""
-    cdef const float* steps = <const float*>cell.panels + code_words(screen.layout) * PANEL
-    cdef Py_ssize_t stride = panel_words(screen.layout), panel, i, row, start, count = 0
-    cdef int32_t[FIRST_ROWS + 4] rows
+    """Take the held rows that pass and are not yet `taken`."""
+    cdef const float* steps = step_of(screen.layout, cell, 0)
+    cdef Py_ssize_t stride = panel_words(screen.layout), row
     cdef uint64_t mask
-    for panel in range(ceil_div(n, PANEL)):
-        row = panel * PANEL
-        mask = passing_rows(
-            op, probe, steps + panel * stride, probe.held + row, extra, n - row
-        ) & ~taken[panel]
-        taken[panel] = mask
-        while True:
-            for _ in range(4):
-                rows[count] = row + first_bit(mask | 1ULL << 63)
-                count += mask != 0
-                mask &= mask - 1
-            if not mask:
-                break
-    start = probe.pool.count
-    for i in range(count):
-        row = rows[i]
-        take_row(
-            op, screen, cell, row, steps + <size_t>row // PANEL * stride + <size_t>row % PANEL,
-            <int32_t>(<uint32_t>probe.held[row] + <uint32_t>extra), probe,
-        )
-        if (i & 63 == 63 or i == count - 1) and not screen.layout.projection.m:
-            offered(probe.pool, start)
-            start = probe.pool.count
+    cdef int i
+    for row in range(0, n, 64):
+        mask = 0
+        for i in range(SPAN // PANEL):
+            if row + i * PANEL < n:
+                mask |= passing_rows(op, probe, steps, probe.held + row + i * PANEL, extra) << i * PANEL
+                steps += stride
+        mask &= ~taken[row >> 6]
+        taken[row >> 6] = mask
+        list_hits(probe.hits, mask, SPAN, cell, row, probe.held + row, extra)
+        if probe.hits.n >= SPAN - 8 or row + SPAN >= n:
+            take_hits(op, screen, cell, probe)
 
 
 cdef inline void open_with_best(
@@ -248,11 +278,12 @@ cdef inline void open_with_best(
     cdef const Layout* layout = screen.layout
     cdef Pool* pool = probe.pool
     cdef uint32_t start = probe.start
-    cdef uint64_t[FIRST_PANELS] taken
-    memset(taken, 0, sizeof(taken) if n > 16 * PANEL else 8 * 16)
+    cdef uint64_t[FIRST_SPANS] taken
+    cdef int i
+    for i in range(ceil_div(n, SPAN)):
+        taken[i] = 0
     probe.limit = opening_limit(
-        op, probe, cell, <const float*>cell.panels + code_words(layout) * PANEL, panel_words(layout),
-        ceil_div(n, PANEL), pool.bench.k,
+        op, probe, cell, step_of(layout, cell, 0), panel_words(layout), ceil_div(n, PANEL), pool.bench.k,
     )
     pool.trigger = pool.bench.limit
     take_held(op, screen, cell, n, probe, 0, taken)

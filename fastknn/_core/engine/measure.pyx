@@ -135,7 +135,7 @@ cdef void measure_by_pool(Pool** pools, Py_ssize_t n_pools) noexcept nogil:
                 for j in range(i, i + n):
                     pool.distances[j] = measure_row(pool, <Py_ssize_t>pool.found[j])
             else:
-                kind = find_rows(layout, pool.found + i, n, False, bench.values, sources)
+                kind = find_points(layout, pool.found + i, n, False, bench.values, sources)
                 vd_store(
                     pool.distances + i,
                     norms_together(kind, layout.space.norm, sources, n, pool.values, layout.space.d),

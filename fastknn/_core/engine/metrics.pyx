@@ -61,6 +61,11 @@ cdef Space space_of(str metric, double p, Py_ssize_t d) except *:
     return space
 
 
+cdef inline vd gap_of(int turn, vd a, vd b) noexcept nogil:
+    """a - b. Where adders and multipliers are separate units, the two take turns; the bits are the same."""
+    return vd_mul_add(b, vd_set(-1), a) if turn & 1 else vd_sub(a, b)
+
+
 cdef inline vd term(Norm norm, vd gap) noexcept nogil:
     return vd_mul(gap, gap) if norm == SQUARES else vd_abs(gap)
 
@@ -73,37 +78,53 @@ cdef inline double sum_in_order(const double* parts) noexcept nogil:
     return parts[0] + parts[1] + parts[2] + parts[3] + parts[4] + parts[5] + parts[6] + parts[7]
 
 
+cdef enum:
+    POINTS_TOGETHER = 3  # points that share the loads of ...
+    VECTORS_TOGETHER = 2 + LANES // 16 * 2  # ... this many vectors: as many as the registers allow
+
+
 cdef inline void add_terms(
-    Norm norm, Kind kind, int count, const void** rows, const double* point, Py_ssize_t j, Py_ssize_t n,
-    double scale, vd* totals,
+    Norm norm, Kind kind, int count, const void** rows, int n_points, const double** points, Py_ssize_t j,
+    Py_ssize_t n, double scale, vd* totals,
 ) noexcept nogil:
-    cdef vd gap, x = vd_set(0) if point == NULL else vd_load(point + j)
-    cdef int i
-    for i in range(count):
-        gap = vd_sub(load_lanes(kind, rows[i], j, n), x)
-        totals[i] = combine(norm, totals[i], term(norm, gap if scale == 1 else vd_mul(gap, vd_set(scale))))
+    cdef vd gap, x
+    cdef int p, i
+    for p in range(n_points):
+        x = vd_set(0) if n_points == 1 and points[0] == NULL else vd_load(points[p] + j)
+        for i in range(count):
+            gap = gap_of(i, load_lanes(kind, rows[i], j, n), x)
+            gap = term(norm, gap if scale == 1 else vd_mul(gap, vd_set(scale)))
+            totals[p * count + i] = combine(norm, totals[p * count + i], gap)
 
 
 cdef inline void sum_lanes(
-    Norm norm, Kind kind, int count, const void** rows, const double* point, Py_ssize_t d, double scale,
-    vd* out,
+    Norm norm, Kind kind, int count, const void** rows, int n_points, const double** points, Py_ssize_t d,
+    double scale, vd* out,
 ) noexcept nogil:
-    """The terms from count <= 4 rows of d values to a point, or to the origin if that is NULL.
+    """The terms from count <= 4 rows of d values to each point, in out[8 * point + row]. NULL is the origin.
 
     This is the contract's order of summation: lane j takes the columns j mod 8, and lanes add left to right.
     Rows go side by side, as one sum alone waits on its own additions.
     """
-    cdef vd[4] totals
+    cdef vd[12] totals
     cdef Py_ssize_t j
     cdef int i
-    for i in range(count):
+    for i in range(n_points * count):
         totals[i] = vd_set(0)
     for j in range(0, d & ~7, 8):
-        add_terms(norm, kind, count, rows, point, j, 8, scale, totals)
+        add_terms(norm, kind, count, rows, n_points, points, j, 8, scale, totals)
     if d & 7:
-        add_terms(norm, kind, count, rows, point, d & ~7, d & 7, scale, totals)
-    for i in range(count):
-        out[i] = totals[i]
+        add_terms(norm, kind, count, rows, n_points, points, d & ~7, d & 7, scale, totals)
+    for i in range(n_points * count):
+        out[i // count * 8 + i % count] = totals[i]
+
+
+cdef inline vd add_up_eight(Norm norm, vd* lanes) noexcept nogil:
+    cdef int i
+    vd_transpose(lanes)
+    for i in range(1, 8):
+        lanes[0] = combine(norm, lanes[0], lanes[i])
+    return lanes[0]
 
 
 cdef inline vd eight_norms(
@@ -111,16 +132,13 @@ cdef inline vd eight_norms(
 ) noexcept nogil:
     cdef vd[8] totals
     cdef Py_ssize_t i
-    for i in range(8):
-        totals[i] = vd_set(0)
+    for i in range(4, 8):
+        totals[i] = totals[i - 4] = vd_set(0)
     for i in range(0, n - 2, 4):
-        sum_lanes(norm, kind, 4, rows + i, point, d, 1, &totals[i])
+        sum_lanes(norm, kind, 4, rows + i, 1, &point, d, 1, &totals[i])
     if (n - 1) & 3 < 2:
-        sum_lanes(norm, kind, 2, rows + ((n - 1) & 4), point, d, 1, &totals[(n - 1) & 4])
-    vd_transpose(totals)
-    for i in range(1, 8):
-        totals[0] = combine(norm, totals[0], totals[i])
-    return totals[0]
+        sum_lanes(norm, kind, 2, rows + ((n - 1) & 4), 1, &point, d, 1, &totals[(n - 1) & 4])
+    return add_up_eight(norm, totals)
 
 
 cdef inline vd eight_norms_of(
@@ -148,7 +166,7 @@ cdef inline double norm_between(
     cdef const void* row = a
     cdef double[8] parts
     cdef vd total
-    sum_lanes(norm, FLOAT64, 1, &row, b, padded & ~7, scale, &total)
+    sum_lanes(norm, FLOAT64, 1, &row, 1, &b, padded & ~7, scale, &total)
     vd_store(parts, total)
     return vd_greatest(total) if norm == LARGEST else sum_in_order(parts)
 
@@ -194,8 +212,9 @@ cdef double minkowski(const Space* space, const double* a, const double* b) noex
 
 
 cdef double haversine(const double* a, const double* b) noexcept nogil:
+    """b[2] is the cosine of b's latitude."""
     cdef double north = sin((a[0] - b[0]) / 2), east = sin((a[1] - b[1]) / 2)
-    return 2 * asin(sqrt(min(max(north * north + cos(a[0]) * cos(b[0]) * (east * east), 0), 1)))
+    return 2 * asin(sqrt(min(max(north * north + cos(a[0]) * b[2] * (east * east), 0), 1)))
 
 
 cdef inline double key_of_length(const Space* space, double length) noexcept nogil:
@@ -214,8 +233,32 @@ cdef inline double key_of_distance(const Space* space, double value) noexcept no
     return key_of_length(space, value)
 
 
-cdef inline void to_sphere(const double* angles, double* point) noexcept nogil:
+cdef double[11] SINE_TERMS = [(-1) ** n / math.factorial(2 * n + 1) for n in range(11)]
+
+
+cdef inline vd sine(vd x) noexcept nogil:
+    """Within 2e-15, for |x| <= 7: Taylor's series to the 21st power, after taking off half turns."""
+    cdef vd turns = nearest_integer(vd_mul(x, vd_set(1 / M_PI))), total, square
+    cdef int n
+    x = vd_mul_add(turns, vd_set(-M_PI), x)
+    square, total = vd_mul(x, x), vd_set(SINE_TERMS[10])
+    for n in range(9, -1, -1):
+        total = vd_mul_add(total, square, vd_set(SINE_TERMS[n]))
+    turns = vd_sub(vd_abs(turns), vd_set(1))  # 0 where the sign changes, else +-1
+    return vd_mul(vd_mul(x, total), vd_mul_add(vd_abs(turns), vd_set(2), vd_set(-1)))
+
+
+cdef void to_sphere(vd latitudes, vd longitudes, double* columns, Py_ssize_t stride) noexcept nogil:
+    """Write 8 points as 3 columns."""
+    cdef vd ring = sine(vd_sub(vd_set(M_PI / 2), vd_abs(latitudes)))
+    vd_store(columns, vd_mul(ring, sine(vd_sub(vd_set(M_PI / 2), vd_abs(longitudes)))))
+    vd_store(columns + stride, vd_mul(ring, sine(longitudes)))
+    vd_store(columns + 2 * stride, sine(latitudes))
+
+
+cdef inline void point_on_sphere(const double* angles, double* point) noexcept nogil:
     """`point` may be `angles` itself."""
-    cdef double latitude = angles[0], longitude = angles[1], ring = cos(latitude)
+    cdef double[24] columns
+    to_sphere(vd_set(angles[0]), vd_set(angles[1]), columns, 8)
     vd_store(point, vd_set(0))
-    point[0], point[1], point[2] = ring * cos(longitude), ring * sin(longitude), sin(latitude)
+    point[0], point[1], point[2] = columns[0], columns[8], columns[16]

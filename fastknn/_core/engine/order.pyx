@@ -1,9 +1,12 @@
 # Partitioning, selection and sorting of float64 arrays, with vectors and few branches.
 # Row numbers travel as float64 too, so that one set of primitives moves keys and rows alike.
 
+cdef extern from *:
+    const double ROUNDER "0x1.8p52"  # adding it rounds a number below 2^51, and leaves that in the low bits
+
 cdef enum:
-    FEW_VECTORS = 4
-    FEW = 8 * FEW_VECTORS  # up to here, comparing all pairs beats partitioning
+    FEWEST = 8 + LANES // 16 * 8  # a whole vector of either width
+    FEW = 48  # up to here, comparing all pairs beats partitioning
 
 
 cdef inline void move_chosen_first(
@@ -31,27 +34,40 @@ cdef inline void move_chosen_first(
     memcpy(values + front, spare, (n - front) * sizeof(double))
 
 
-cdef inline void rank(const double* values, Py_ssize_t n, int vectors, vd* lanes, vd* ranks) noexcept nogil:
-    """Load n <= 8 * vectors values, padded with infinity, and count for each the values below it."""
+cdef inline void count_below(const int32_t* keys, Py_ssize_t n, int size, vi* ranks) noexcept nogil:
+    """For each of `size` keys, how many of the first n are below it."""
     cdef Py_ssize_t i
     cdef int v
-    cdef vd x
-    for v in range(vectors):
-        lanes[v] = vd_load_n(values + 8 * v, n - 8 * v, INFINITY)
-        ranks[v] = vd_set(0)
+    for v in range(size // LANES):
+        ranks[v] = vi_set(0)
     for i in range(n):
-        x = vd_set(values[i])
-        for v in range(vectors):
-            ranks[v] = vd_add_if_lt(ranks[v], vd_set(1), x, lanes[v])
+        for v in range(size // LANES):
+            ranks[v] = vi_count_lt(ranks[v], vi_set(keys[i]), vi_load(keys + LANES * v))
 
 
-cdef inline double kth_of_few(const double* values, Py_ssize_t n, Py_ssize_t k, int vectors) noexcept nogil:
-    cdef vd[FEW_VECTORS] lanes, ranks
-    cdef vd best = vd_set(0)
+cdef inline void rank(const double* values, Py_ssize_t n, int size, vd* lanes, vi* ranks) noexcept nogil:
+    """Load n <= size values, padded with infinity, and rank them in float32, whose bits are in order too."""
+    cdef int32_t[FEW] keys
     cdef int v
-    rank(values, n, vectors, lanes, ranks)
-    for v in range(vectors):
-        best = vd_max(best, vd_add_if_lt(vd_set(0), lanes[v], ranks[v], vd_set(k)))
+    for v in range(size // 8):
+        lanes[v] = vd_load_n(values + 8 * v, n - 8 * v, INFINITY)
+        vd_store_floats(<float*>&keys[8 * v], vd_abs(lanes[v]))  # -0 is 0
+    count_below(keys, n, size, ranks)
+
+
+cdef inline double kth_of_few(const double* values, Py_ssize_t n, Py_ssize_t k, int size) noexcept nogil:
+    """The k-th smallest, or a later one that float32 can't tell from it."""
+    cdef vd[FEW] lanes
+    cdef vi[FEW] ranks
+    cdef vd best = vd_set(0)
+    cdef uint64_t first = 0
+    cdef int v
+    rank(values, n, size, lanes, ranks)
+    for v in range(size // LANES):
+        first |= <uint64_t>vf_le(to_floats(ranks[v]), vf_set(k - 1)) << LANES * v
+    first &= (1ULL << n) - 1
+    for v in range(size // 8):
+        best = vd_max(best, vd_select(first >> 8 * v & 255, lanes[v], vd_set(0)))
     return vd_greatest(best)
 
 
@@ -67,7 +83,7 @@ cdef inline double pivot_for(const double* values, Py_ssize_t n, Py_ssize_t k) n
         return median_of_three(values[n // 4], values[n // 2], values[n - n // 4])
     for i in range(16):
         sample[i] = values[(2 * i + 1) * n >> 5]
-    return kth_of_few(sample, 16, min(16, max(1, 17 * k // n + (2 if 4 * k < 3 * n else -1))), 2)
+    return kth_of_few(sample, 16, min(16, max(1, 17 * k // n + (2 if 4 * k < 3 * n else -1))), 16)
 
 
 cdef inline void tally(vd x, vd pivot, Py_ssize_t* below, Py_ssize_t* through) noexcept nogil:
@@ -78,7 +94,8 @@ cdef inline void tally(vd x, vd pivot, Py_ssize_t* below, Py_ssize_t* through) n
 cdef double kth_smallest(
     const double* values, Py_ssize_t n, Py_ssize_t k, Py_ssize_t slack, double* spare
 ) noexcept nogil:
-    """The k-th smallest (from 1) of n finite values that are not negative, or one of the `slack` after it.
+    """The k-th smallest (from 1) of n finite values that are not negative, or one of the `slack` after it,
+    or one that equals it in float32.
 
     Up to k = 4 it is the k-th of 8 groups' least values: never smaller, and seldom much larger.
     `spare` holds n + 8.
@@ -95,7 +112,7 @@ cdef double kth_smallest(
         if k == 1:
             return vd_least(at)
         vd_store(least, at)
-        return kth_of_few(least, 8, k, 1)
+        return kth_of_few(least, 8, k, FEWEST)
     while n > FEW:
         pivot = pivot_for(values, n, k)
         at = vd_set(pivot)
@@ -114,32 +131,53 @@ cdef double kth_smallest(
             k -= through
         values, n = spare, kept
     if n <= 16:
-        return kth_of_few(values, n, k, 2)
-    return kth_of_few(values, n, k, 3) if n <= 24 else kth_of_few(values, n, k, 4)
+        return kth_of_few(values, n, k, 16)
+    return kth_of_few(values, n, k, 32) if n <= 32 else kth_of_few(values, n, k, FEW)
 
 
-cdef inline void sort_few(double* distances, double* rows, Py_ssize_t n, int vectors) noexcept nogil:
-    cdef vd[FEW_VECTORS] lanes, ranks
-    cdef double[FEW] old_distances, old_rows, places
-    cdef vd total = vd_set(0)
-    cdef Py_ssize_t i, place
+cdef void sort_by_insertion(double* distances, double* rows, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(1, n):
+        while i and (distances[i] < distances[i - 1]) | (distances[i] == distances[i - 1]) & (rows[i] < rows[i - 1]):
+            distances[i], distances[i - 1], rows[i], rows[i - 1] = distances[i - 1], distances[i], rows[i - 1], rows[i]
+            i -= 1
+
+
+cdef inline void sort_few(double* distances, double* rows, Py_ssize_t n, int size) noexcept nogil:
+    cdef double[FEW] old_distances, old_rows
+    cdef int32_t[FEW] places, keys
+    cdef vd[FEW] lanes
+    cdef vi[FEW] ranks
+    cdef vi total = vi_set(0)
+    cdef Py_ssize_t i
+    cdef bint tied
+    cdef vd last
     cdef int v
-    rank(distances, n, vectors, lanes, ranks)
-    for v in range(vectors):
+    rank(distances, n, size, lanes, ranks)
+    for v in range(size // 8):
         vd_store(&old_distances[8 * v], lanes[v])
         vd_store(&old_rows[8 * v], vd_load_n(rows + 8 * v, n - 8 * v, 0))
-        total = vd_add(total, ranks[v])
-    # Equal distances share a rank, which lowers the total. Padding has rank n.
-    if vd_sum(total) != n * (n - 1) // 2 + n * (8 * vectors - n):
-        for v in range(vectors):
-            vd_store(&places[8 * v], vd_add(vd_mul(ranks[v], vd_set(2.0**47)), vd_load(&old_rows[8 * v])))
-        rank(places, n, vectors, lanes, ranks)
-    for v in range(vectors):
-        vd_store(&places[8 * v], ranks[v])
+    for v in range(size // LANES):
+        vi_store(&places[LANES * v], ranks[v])
+        total = vi_add(total, ranks[v])
+    # Equal keys share a rank, which lowers the total. Padding has rank n.
+    tied = vi_sum(total) != n * (n - 1) // 2 + n * (size - n)
+    if tied:  # most such ties are true ones, so the rows' numbers settle them, if they are short enough
+        last = vd_set(0)
+        for v in range(size // 8):
+            last = vd_max(last, vd_load(&old_rows[8 * v]))
+            vd_store_words(&keys[8 * v], vd_add(vd_load(&old_rows[8 * v]), vd_set(ROUNDER)))
+        for i in range(size if vd_le(vd_set(1 << 25), last) else 0):
+            keys[i] = i
+        for i in range(size):
+            keys[i] += places[i] << 25
+        count_below(keys, n, size, ranks)
+        for v in range(size // LANES):
+            vi_store(&places[LANES * v], ranks[v])
     for i in range(n):
-        place = <Py_ssize_t>places[i]
-        distances[place] = old_distances[i]
-        rows[place] = old_rows[i]
+        distances[places[i]], rows[places[i]] = old_distances[i], old_rows[i]
+    if tied:
+        sort_by_insertion(distances, rows, n)
 
 
 cdef inline Py_ssize_t sort_spare(Py_ssize_t n) noexcept nogil:
@@ -150,7 +188,7 @@ cdef inline Py_ssize_t sort_spare(Py_ssize_t n) noexcept nogil:
 cdef void sort_pairs(
     double* distances, double* rows, Py_ssize_t n, Py_ssize_t k, double* spare
 ) noexcept nogil:
-    """Put the first k of n pairs in order of (distance, row). Distances are finite; rows distinct, < 2^47."""
+    """Put the first k of n pairs in order of (distance, row). Distances are finite, and rows distinct."""
     cdef uint8_t* masks
     cdef Py_ssize_t i, a, b, c, front
     cdef uint64_t seed = n
@@ -182,12 +220,14 @@ cdef void sort_pairs(
         if front < k:
             sort_pairs(distances + front, rows + front, n - front, k - front, spare)
         n = front
-    if n > 16:
-        sort_few(distances, rows, n, 4)
-    elif n > 8:
-        sort_few(distances, rows, n, 2)
+    if n > 32:
+        sort_few(distances, rows, n, FEW)
+    elif n > 16:
+        sort_few(distances, rows, n, 32)
+    elif n > FEWEST:
+        sort_few(distances, rows, n, 16)
     elif n > 1:
-        sort_few(distances, rows, n, 1)
+        sort_few(distances, rows, n, FEWEST)
 
 
 cdef inline bint precedes(

@@ -31,7 +31,7 @@ cdef inline void multiply_tile(
     cdef int q, v
     for q in range(TILE_QUERIES * vectors):
         sums[q] = vi_set(0)
-    tile(FLOAT_DOT, vectors, TILE_QUERIES, operands, sums)
+    tile(FLOAT_DOT, vectors, TILE_QUERIES, operands, 0, operands.words, sums)
     for q in range(TILE_QUERIES):
         if q < n:
             for v in range(vectors):
@@ -215,9 +215,9 @@ cdef const double* place_origin(Segment segment) except NULL:
     cdef Py_ssize_t j
     layout.lowest_code, layout.highest_code = -INFINITY, INFINITY
     for j in range(layout.space.d if are_own_codes(layout) else 0):
-        origin[j] = min(max(floor(origin[j] + 0.5), traits.high - ROW_RANGE), traits.low + ROW_RANGE + 1)
-        layout.lowest_code = max(layout.lowest_code, origin[j] - 128)
-        layout.highest_code = min(layout.highest_code, origin[j] + 127)
+        origin[j] = min(max(floor(origin[j] + 0.5), traits.high - OWN_RANGE), traits.low + OWN_RANGE + 1)
+        layout.lowest_code = max(layout.lowest_code, origin[j] - OWN_RANGE - 1)
+        layout.highest_code = min(layout.highest_code, origin[j] + OWN_RANGE)
     return origin
 
 

@@ -128,7 +128,7 @@ cdef void widen(Kind kind, const char* first, Py_ssize_t step, Py_ssize_t n, dou
 
 cdef inline vd nearest_integer(vd x) noexcept nogil:
     """Below 2^51. Beyond, some whole number."""
-    return vd_sub(vd_add(x, vd_set(1.5 * 2.0**52)), vd_set(1.5 * 2.0**52))
+    return vd_sub(vd_add(x, vd_set(ROUNDER)), vd_set(ROUNDER))
 
 
 cdef inline vd load_lanes(Kind kind, const void* row, Py_ssize_t j, Py_ssize_t n) noexcept nogil:

@@ -4,10 +4,11 @@
 cdef enum:
     BLOCK_VECTORS = 4
     BLOCK = 8 * BLOCK_VECTORS  # points whose keys are summed side by side
-    SCAN_QUERIES = 1 + LANES // 16 * 2  # queries that share each load: as many as the registers allow
     SCAN_VALUES = 2048  # a scan turns about this many into columns at a time, in the L1 cache
-    WIDEST_BY_COLUMN = 2048  # a block of these stays in the L2 cache
-    NARROW = 16  # the most columns that _plan.py tries a tree on
+    WIDEST_BY_COLUMN = 96  # a block of these stays in the L1 cache
+    NARROW = 32  # the most columns that _plan.py tries a tree on
+
+NARROW_COLUMNS, WIDE = NARROW, LANES == 16
 
 
 cdef inline void offer_norms(Pool* pool, const Space* space, vd norms, vd rows, unsigned mask) noexcept nogil:
@@ -18,29 +19,34 @@ cdef inline void offer_norms(Pool* pool, const Space* space, vd norms, vd rows, 
 
 
 cdef inline void sum_block(
-    Norm norm, int count, Pool** pools, Py_ssize_t d, const double* columns, Py_ssize_t stride, vd* totals
+    Norm norm, int vectors, int count, Pool** pools, Py_ssize_t d, const double* columns,
+    Py_ssize_t stride, vd* totals,
 ) noexcept nogil:
-    """The norms from `count` queries to a block of points, in the contract's order."""
-    cdef vd[SCAN_QUERIES * BLOCK_VECTORS] parts
+    """`count` vectors of norms, summed in the contract's order: so many `vectors` of points a pool."""
+    cdef vd[POINTS_TOGETHER * BLOCK_VECTORS] parts
     cdef Py_ssize_t j, column
     cdef int v
-    for v in range(count * BLOCK_VECTORS):
+    for v in range(count):
         totals[v] = vd_set(0)
-    for j in range(min(d, 8)):
-        for v in range(count * BLOCK_VECTORS):
-            parts[v] = block_term(norm, v, pools, columns, stride, j)
+    for j in range(d if d <= 8 else 0):
+        for v in range(count):
+            totals[v] = combine(norm, totals[v], block_term(norm, vectors, v, pools, columns + j * stride, j))
+    for j in range(8 if d > 8 else 0):
+        for v in range(count):
+            parts[v] = block_term(norm, vectors, v, pools, columns + j * stride, j)
         for column in range(j + 8, d, 8):
-            for v in range(count * BLOCK_VECTORS):
-                parts[v] = combine(norm, parts[v], block_term(norm, v, pools, columns, stride, column))
-        for v in range(count * BLOCK_VECTORS):
+            for v in range(count):
+                parts[v] = combine(
+                    norm, parts[v], block_term(norm, vectors, v, pools, columns + column * stride, column)
+                )
+        for v in range(count):
             totals[v] = combine(norm, totals[v], parts[v])
 
 
 cdef inline vd block_term(
-    Norm norm, int v, Pool** pools, const double* columns, Py_ssize_t stride, Py_ssize_t j
+    Norm norm, int vectors, int v, Pool** pools, const double* column, Py_ssize_t j
 ) noexcept nogil:
-    cdef vd values = vd_load(columns + j * stride + 8 * (v % BLOCK_VECTORS))
-    return term(norm, vd_sub(values, vd_set(pools[v // BLOCK_VECTORS].point[j])))
+    return term(norm, gap_of(v, vd_load(column + 8 * (v % vectors)), vd_set(pools[v // vectors].point[j])))
 
 
 cdef inline void scan_columns(
@@ -52,15 +58,20 @@ cdef inline void scan_columns(
     If some are `likely` within reach, they are offered without a branch that would often be mispredicted.
     """
     cdef const double* rows = columns + space.d * stride
-    cdef vd[SCAN_QUERIES * BLOCK_VECTORS] totals
-    cdef vd* own
+    cdef vd[POINTS_TOGETHER * BLOCK_VECTORS] totals
+    cdef vd[BLOCK_VECTORS] own
     cdef vd least
     cdef Py_ssize_t start
-    cdef int q, v
+    cdef int q, v, vectors = BLOCK_VECTORS if count == 1 else VECTORS_TOGETHER
     while n > 0:
-        sum_block(norm, count, pools, space.d, columns, stride, totals)
+        for v in range(BLOCK_VECTORS // vectors):
+            sum_block(
+                norm, vectors, count * vectors, pools, space.d, columns + 8 * v * vectors, stride,
+                &totals[v * count * vectors],
+            )
         for q in range(count):
-            own = &totals[q * BLOCK_VECTORS]
+            for v in range(BLOCK_VECTORS):
+                own[v] = totals[(v // vectors * count + q) * vectors + v % vectors]
             least = vd_min(vd_min(own[0], own[1]), vd_min(own[2], own[3]))
             if likely or vd_le(vd_mul(least, vd_set(space.low)), vd_set(pools[q].reach)):
                 start = pools[q].count
@@ -164,11 +175,11 @@ cdef inline void scan_for_all(
     if layout.members == NULL and rows.row_step == rows.d * rows.item_size and outgrows_cache(layout):
         share = ceil_div(n * rows.row_step, n_pools)  # of the next rows, to fetch meanwhile
     while q < n_pools:
-        count = SCAN_QUERIES if layout.space.d > 8 and q + SCAN_QUERIES <= n_pools else 1
+        count = POINTS_TOGETHER if layout.space.d > 8 and q + POINTS_TOGETHER <= n_pools else 1
         if share:
             prefetch_bytes(ahead + q * share, count * share)
         if count > 1:
-            scan_columns(norm, SCAN_QUERIES, likely, pools + q, &layout.space, columns, round_up(n, BLOCK), n)
+            scan_columns(norm, POINTS_TOGETHER, likely, pools + q, &layout.space, columns, round_up(n, BLOCK), n)
         else:
             scan_columns(norm, 1, likely, pools + q, &layout.space, columns, round_up(n, BLOCK), n)
         q += count
@@ -189,25 +200,53 @@ cdef void scan_by_column(
         scan_for_all(LARGEST, pools, n_pools, layout, first, n, room)
 
 
+cdef inline void offer_eight(Pool* pool, vd norms, const double* rows, Py_ssize_t n) noexcept nogil:
+    cdef const Space* space = &pool.bench.layout.space
+    cdef Py_ssize_t start = pool.count
+    if vd_le(vd_mul(norms, vd_set(space.low)), vd_set(pool.reach)):
+        offer_norms(pool, space, norms, vd_load(rows), first_lanes(n))
+        offered(pool, start)
+
+
+cdef inline void meet_together(
+    Norm norm, Pool** pools, const void** sources, const double* rows, Py_ssize_t n, Py_ssize_t padded
+) noexcept nogil:
+    cdef const double* points[POINTS_TOGETHER]
+    cdef vd[24] lanes
+    cdef int i
+    for i in range(POINTS_TOGETHER):
+        points[i] = pools[i].point
+    for i in range(8 // VECTORS_TOGETHER):
+        sum_lanes(
+            norm, FLOAT64, VECTORS_TOGETHER, sources + i * VECTORS_TOGETHER, POINTS_TOGETHER, points,
+            padded & ~7, 1, &lanes[i * VECTORS_TOGETHER],
+        )
+    for i in range(POINTS_TOGETHER):
+        offer_eight(pools[i], add_up_eight(norm, &lanes[8 * i]), rows, n)
+
+
 cdef void scan_by_row(
     Pool** pools, Py_ssize_t n_pools, const Layout* layout, Py_ssize_t first, Py_ssize_t n
 ) noexcept nogil:
-    """Up to 8 rows, which stay in the L1 cache while the queries go by."""
+    """Up to 8 rows, which stay in the cache while the queries go by."""
     cdef const Space* space = &layout.space
     cdef const void* sources[9]
     cdef double[8] rows
-    cdef Py_ssize_t i, q, start
+    cdef Py_ssize_t i, q = 0
     cdef Kind kind
-    cdef vd norms
     for i in range(8):
         rows[i] = member(layout, first + min(i, n - 1))
-    kind = find_rows(layout, rows, n, n_pools > 2, pools[0].bench.values, sources)
-    for q in range(n_pools):
-        norms = norms_together(kind, space.norm, sources, n, pools[q].point, space.d)
-        if vd_le(vd_mul(norms, vd_set(space.low)), vd_set(pools[q].reach)):
-            start = pools[q].count
-            offer_norms(pools[q], space, norms, vd_load(rows), first_lanes(n))
-            offered(pools[q], start)
+    kind = find_points(layout, rows, 8, n_pools >= POINTS_TOGETHER, pools[0].bench.values, sources)
+    while q + POINTS_TOGETHER <= n_pools:
+        if space.norm == SQUARES:
+            meet_together(SQUARES, pools + q, sources, rows, n, space.padded)
+        elif space.norm == ABSOLUTES:
+            meet_together(ABSOLUTES, pools + q, sources, rows, n, space.padded)
+        else:
+            meet_together(LARGEST, pools + q, sources, rows, n, space.padded)
+        q += POINTS_TOGETHER
+    for q in range(q, n_pools):
+        offer_eight(pools[q], norms_together(kind, space.norm, sources, n, pools[q].point, space.d), rows, n)
 
 
 cdef void search_rows(

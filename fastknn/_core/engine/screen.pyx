@@ -1,6 +1,31 @@
 # The screen: a batch of queries goes down the partition together, and each cell meets the queries whose
 # reach touches its box, a tile at a time.
 
+cdef inline void run_laps(
+    Operation op, int queries, const Operands* operands, Probe** group, vi* sums, int32_t* totals
+) noexcept nogil:
+    """A tile with narrow sums (see codes.pyx). They are added to `totals` after each lap, and end as those."""
+    cdef Py_ssize_t w = 0
+    cdef int i
+    while True:
+        for i in range(queries * TILE_VECTORS):
+            sums[i] = vi_set(
+                operands.queries[i // TILE_VECTORS][~(w >> LAP_BITS)] if op == BYTE_DOT and ROW_OFFSET else 0
+            )
+        tile(op, TILE_VECTORS, queries, operands, w, min(w + LAP, operands.words), sums)
+        if w == 0:
+            for i in range(queries * TILE_VECTORS):
+                sums[i] = vi_add(bytes_total(sums[i]), vi_set(group[i // TILE_VECTORS].start))
+                vi_store(totals + i * LANES, sums[i])
+        else:
+            for i in range(queries * TILE_VECTORS):
+                sums[i] = vi_add(bytes_total(sums[i]), vi_load(totals + i * LANES))
+                vi_store(totals + i * LANES, sums[i])
+        w += LAP
+        if w >= operands.words:
+            break
+
+
 cdef inline void sweep(
     Operation op, int queries, Screen* screen, const Cell* cell, const int32_t* panel, Py_ssize_t row,
     Py_ssize_t stop, Probe** group,
@@ -16,14 +41,17 @@ cdef inline void sweep(
     cdef vf[TILE_QUERIES] excess
     cdef vf value, least
     cdef unsigned passing
+    cdef bint narrow = NARROW_SUMS and op <= BYTE_MIN
     cdef int q, v
     for q in range(queries):
-        words[q] = group[q].words
+        words[q], group[q].hits = group[q].words, &screen.hits[q]
     while row < stop:
-        for q in range(queries):
-            for v in range(TILE_VECTORS):
-                sums[q * TILE_VECTORS + v] = vi_set(group[q].start)
-        tile(op, TILE_VECTORS, queries, &operands, sums)
+        if narrow:
+            run_laps(op, queries, &operands, group, sums, screen.sums)
+        else:
+            for v in range(queries * TILE_VECTORS):
+                sums[v] = vi_set(group[v // TILE_VECTORS].start)
+            tile(op, TILE_VECTORS, queries, &operands, 0, operands.words, sums)
         steps = <const float*>operands.panel + operands.words * PANEL
         for q in range(queries):
             for v in range(TILE_VECTORS):
@@ -33,14 +61,16 @@ cdef inline void sweep(
             least = excess[q] if q == 0 else vf_min(least, excess[q])
         if vf_le(least, vf_set(0)):
             passing = 0
-            for q in range(queries):
-                for v in range(TILE_VECTORS):
-                    vi_store(&screen.sums[q * PANEL + v * LANES], sums[q * TILE_VECTORS + v])
+            for v in range(0 if narrow else queries * TILE_VECTORS):
+                vi_store(&screen.sums[v * LANES], sums[v])
             for q in range(queries):
                 passing |= <unsigned>(vf_le(excess[q], vf_set(0)) != 0) << q
             take_tile(op, screen, cell, row, steps, group, passing)
         operands.panel += (operands.words + 2) * PANEL
         row += PANEL
+    for q in range(queries):
+        if screen.hits[q].n:
+            take_and_aim(op, screen, cell, group[q])
 
 
 cdef inline void sweep_group(
@@ -84,7 +114,8 @@ cdef inline void screen_group(
 cdef void visit_with_floats(Screen* screen, const Cell* cell, Probe** probes, Py_ssize_t n) noexcept nogil:
     """Screen in float32, on panels that are made as they are needed, and so take no lasting memory."""
     cdef const Layout* layout = screen.layout
-    cdef Py_ssize_t i, row, count, padded = layout.space.padded
+    cdef Py_ssize_t i, j, row, count
+    cdef vd scale = vd_set(1 / cell.widest)
     for i in range(n):
         encode_for_floats(probes[i], layout, cell)
         aim(probes[i], layout, cell, True)
@@ -92,12 +123,13 @@ cdef void visit_with_floats(Screen* screen, const Cell* cell, Probe** probes, Py
     while row < cell.n:
         if stopped():
             return
-        for i in range(PANEL):
+        for i in range(0, PANEL, 8):
             if row + i < cell.n:
-                read_slot(layout, cell, row + i, screen.point)
-            encode_floats(screen.point, cell.origin, padded, cell.widest, screen.floats + i % STRIP * padded)
-            if i % STRIP == STRIP - 1:
-                put_in_panel(screen.floats, 4 * padded, layout.cell_d, screen.panel + i - i % STRIP)
+                read_gaps(layout, cell, row + i, probes[0].pool.bench.values, NULL, screen.gaps)
+            for j in range(layout.cell_d):
+                vd_store_floats(
+                    <float*>screen.panel + j * PANEL + i, vd_mul(vd_load(screen.gaps + 8 * j), scale)
+                )
         i = 0
         while i < n:
             count = 1 if layout.space.family == MINKOWSKI else min(n - i, TILE_QUERIES)
@@ -119,21 +151,28 @@ cdef void prepare_group(Screen* screen, const Cell* cell, Probe** probes, Py_ssi
     cdef const Layout* layout = screen.layout
     cdef bint own_codes = screen.own_codes and not layout.projection.m
     cdef Py_ssize_t q, padded = (layout.cell_d + 7) & ~7
-    cdef double[TILE_QUERIES] steps
+    cdef double[8] steps, squares
+    cdef Norm norm = layout.space.norm
+    cdef unsigned new = 0
     cdef Probe* probe
-    for q in range(n if layout.space.norm == SQUARES else 0):
-        if probes[q].origin != cell.origin:
-            steps[q] = 1 if own_codes else own_steps(probes[q].point, cell.origin, padded, 127)
     for q in range(n):
+        new |= (probes[q].origin != cell.origin) << q
+    if new and norm == SQUARES and not own_codes:
+        for q in range(8):
+            steps[q] = norm_between(LARGEST, probes[q].point, cell.origin, padded, 1) if new >> q & 1 else 0
+            squares[q] = largest_lap(probes[q].point, cell.origin, padded) if new >> q & 1 else 0
+        vd_store(steps, tile_steps(vd_load(steps), vd_load(squares), padded, False))
+    while new:
+        q, new = first_bit(new), new & (new - 1)
         probe = probes[q]
-        if probe.origin != cell.origin:
-            probe.origin, probe.words = cell.origin, <int32_t*>probe.codes
-            if layout.space.norm == SQUARES:
-                probe.code = encode_scaled(probe.point, cell.origin, padded, steps[q], 0, probe.codes)
-            else:
-                probe.code = encode_on_grid(
-                    layout.space.norm, probe.point, cell.origin, padded, cell.unit, probe.codes
-                )
+        probe.origin, probe.words = cell.origin, <int32_t*>probe.codes
+        if norm == SQUARES:
+            probe.code = encode(SQUARES, probe.point, cell.origin, padded, 1 if own_codes else steps[q], 0, probe.codes)
+            if NARROW_SUMS and ROW_OFFSET:
+                start_laps(probe.codes, padded)
+        else:
+            norm = ABSOLUTES if norm == ABSOLUTES else LARGEST
+            probe.code = encode(norm, probe.point, cell.origin, padded, 1 / cell.unit, 0, probe.codes)
     for q in range(n):
         aim(probes[q], layout, cell, False)
 
@@ -253,7 +292,7 @@ cdef void start_probes(Screen* screen, Pool** pools, Py_ssize_t n) noexcept nogi
         if projection.m:
             memset(probe.whole_codes + padded, 0, 4 * LANES)
             steps = 1 if screen.own_codes else own_steps(probe.point, projection.origin, padded, 127)
-            probe.whole = encode_scaled(probe.point, projection.origin, padded, steps, 0, probe.whole_codes)
+            probe.whole = encode(SQUARES, probe.point, projection.origin, padded, steps, 0, probe.whole_codes)
             probe.noise = 2 * projection.noise * probe.whole.step * sqrt(probe.whole.true_size) + LEAST_SPAN
             feed(&screen.projector, layout, probe.point, 127 * probe.whole.step)
             probe.point = screen.points + i * projection.m
@@ -271,7 +310,6 @@ cdef void search_cells(Screen* screen, Pool** pools, Py_ssize_t n) noexcept nogi
     cdef Py_ssize_t i, first = 0
     screen.own_codes = are_codes_too(layout, &pools[0].bench.queries.traits)
     start_probes(screen, pools, n)
-    screen.float_visits = screen.setbacks = 0
     if not layout.tree.n_nodes:
         visit_cells(screen, 0, layout.n_cells, probes, n)
         return

@@ -68,9 +68,10 @@ cdef class Searcher:
     cpdef double weight(self, Py_ssize_t n, Py_ssize_t k) noexcept:
         """What a call with n queries adds to `asked`. Reading the rows at all costs about 4 queries."""
         cdef const Space* space = &self.layouts.space
-        if worth_bounds(self.layouts, self.n_rows, k) or space.family == MINKOWSKI:
-            return n + 4
-        return n + 4 if space.d <= NARROW and 3 * k <= self.n_rows else 0  # a tree or links may still pay
+        cdef double saved = 1 if space.family == MINKOWSKI else 1 - share_of_scan(self.layouts, self.n_rows, k)
+        if space.d <= NARROW and 3 * k <= self.n_rows:  # a tree or links may still pay
+            saved = max(saved, 0.5)
+        return (n + 4) * min(max(1.25 * saved, 0), 1)
 
     cdef int answer(self, Request* request, object n_jobs, object progress) except -1:
         """Answer request.queries.rows, a run of queries at a time."""
@@ -93,7 +94,7 @@ cdef class Searcher:
         if shared:
             pool_bytes = 40 * most_waiting(&main.space, k, way_of(main, k) == SCREEN) + 16 * k + 14 * rows.d
             request.batch = min(n, LARGEST_BATCH, max(1, BATCH_BYTES // pool_bytes))
-            if way_of(main, k) == SCREEN and not main.tree.n_nodes and shared < CACHED_CYCLES:
+            if not main.tree.n_nodes and shared < CACHED_CYCLES:
                 request.batch = min(request.batch, SMALL_BATCH)
         # Few queries share the rows instead, if each thread's share is worth its own k neighbours.
         by_rows = threads > 1 and n <= min(request.batch, 16 * threads)
@@ -147,7 +148,7 @@ cdef class Searcher:
         while first < total:
             n, owner, shift = min(ORDERED_TOGETHER, total - first), [], 0
             request.start, request.stop, request.order = first, first + n, NULL
-            if main.tree.n_nodes and n >= 32:
+            if main.tree.n_leaves > 1 and n >= 32:
                 part = request.queries
                 part.rows.data, part.n_members = part.rows.data + first * part.rows.row_step, n
                 part.tree, part.projection = main.tree, main.projection

@@ -68,7 +68,7 @@ cdef inline bint are_own_codes(const Layout* layout) noexcept nogil:
     cdef const Traits* traits = &layout.rows.traits
     if layout.space.family != EUCLIDEAN or layout.space.padded >= 32768 or not has_range(traits):
         return False
-    return traits.high - traits.low <= 2 * ROW_RANGE + 1 and -2.0**50 < traits.low < 2.0**50
+    return traits.high - traits.low <= 2 * OWN_RANGE + 1 and -2.0**50 < traits.low < 2.0**50
 
 
 cdef inline bint are_codes_too(const Layout* layout, const Traits* queries) noexcept nogil:
@@ -103,27 +103,36 @@ cdef inline bint read_values(const Layout* layout, Py_ssize_t row, double* out) 
 cdef inline void read_point(const Layout* layout, Py_ssize_t row, double* out) noexcept nogil:
     read_values(layout, row, out)
     if layout.space.family == HAVERSINE:
-        to_sphere(out, out)
+        point_on_sphere(out, out)
 
 
 cdef inline bint reads_in_place(const Layout* layout) noexcept nogil:
-    return are_plain(&layout.rows) and layout.space.family != COSINE
+    return are_plain(&layout.rows) and layout.space.family != COSINE and layout.space.family != HAVERSINE
 
 
-cdef inline Kind find_rows(
+cdef inline Kind find_points(
     const Layout* layout, const double* numbers, Py_ssize_t n, bint reused, double* room, const void** rows
 ) noexcept nogil:
-    """Point at the values of n <= 8 rows, and at the last again: in place if possible, else in `room`.
+    """Find the points of n <= 8 rows, and at the last again: in place if possible, else in `room`.
 
     Rows that will be `reused` always go there, converted once and aligned.
     """
     cdef bint in_place = reads_in_place(layout) and not reused
+    cdef bint adjacent = not (in_place or reused) and n == 8 and layout.space.family <= CHEBYSHEV
     cdef Py_ssize_t i
+    cdef Run eight
+    for i in range(1, n if adjacent else 0):
+        adjacent &= numbers[i] == numbers[0] + i
+    if adjacent:
+        eight = read_run(&layout.rows, <Py_ssize_t>numbers[0], 8, room)
+        for i in range(8):
+            rows[i] = eight.first + i * eight.step
+        return eight.kind
     for i in range(n if in_place else 0):
         rows[i] = layout.rows.data + <Py_ssize_t>numbers[i] * layout.rows.row_step
     for i in range(0 if in_place else n):
         rows[i] = room + i * layout.space.padded
-        read_values(layout, <Py_ssize_t>numbers[i], room + i * layout.space.padded)
+        read_point(layout, <Py_ssize_t>numbers[i], room + i * layout.space.padded)
     rows[n] = rows[n - 1]
     return layout.rows.kind if in_place else FLOAT64
 
@@ -156,10 +165,10 @@ cdef void read_columns(
     cdef Run eight
     cdef vd lengths
     cdef bint may_underflow = layout.lengths != NULL and rows.traits.flags & TINY
-    if layout.members != NULL or layout.space.family == HAVERSINE or may_underflow:
+    if layout.members != NULL or may_underflow:
         done = 0
     elif d <= 3 or rows.column_step != rows.item_size:
-        for j in range(d):
+        for j in range(rows.d):
             widen(rows.kind, first + j * rows.column_step, rows.row_step, done, columns + j * stride)
     else:
         for i in range(0, done, 8):
@@ -172,6 +181,8 @@ cdef void read_columns(
         lengths = vd_load(layout.lengths + start + i)
         for j in range(d):
             vd_store(columns + j * stride + i, vd_div(vd_load(columns + j * stride + i), lengths))
+    for i in range(0, done if layout.space.family == HAVERSINE else 0, 8):
+        to_sphere(vd_load(columns + i), vd_load(columns + stride + i), columns + i, stride)
     for i in range(done):
         columns[d * stride + i] = start + i
     for i in range(done, n, 8):

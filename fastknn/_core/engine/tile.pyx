@@ -16,6 +16,8 @@ cdef enum Operation:
 cdef enum:
     PANEL = LANES * TILE_VECTORS  # rows in a panel: 16 to 64
     TILE = TILE_VECTORS * TILE_QUERIES
+    LAP_BITS = 5
+    LAP = 1 << LAP_BITS  # words
 
 
 cdef struct Operands:
@@ -73,13 +75,12 @@ cdef inline vi step(Operation op, vi total, vi rows, vi query, const Operands* o
 
 
 cdef inline void tile(
-    Operation op, int vectors, int queries, const Operands* operands, vi* sums
+    Operation op, int vectors, int queries, const Operands* operands, Py_ssize_t w, Py_ssize_t stop, vi* sums
 ) noexcept nogil:
-    """Accumulate every word into sums[query * vectors + vector]."""
-    cdef const int32_t* panel = operands.panel
+    """Accumulate the words from w to `stop` into sums[query * vectors + vector]."""
+    cdef const int32_t* panel = operands.panel + w * operands.panel_step
     cdef vi[TILE_VECTORS] rows
     cdef vi word
-    cdef Py_ssize_t w = 0
     cdef int32_t bits
     cdef int q, v
     while True:
@@ -92,7 +93,7 @@ cdef inline void tile(
                 sums[q * vectors + v] = step(op, sums[q * vectors + v], rows[v], word, operands)
         panel += operands.panel_step
         w += 1
-        if w == operands.words:
+        if w == stop:
             break
 
 

@@ -1,7 +1,7 @@
 /* AVX-512 with VNNI. The tile's 24 sums, 4 row vectors and a query word fit the 32 registers. */
 #include <immintrin.h>
 
-enum { LANES = 16, TILE_VECTORS = 4, TILE_QUERIES = 6, ROW_RANGE = 127, ROW_OFFSET = 128 };
+enum { LANES = 16, TILE_VECTORS = 4, TILE_QUERIES = 6, ROW_RANGE = 127, ROW_OFFSET = 128, NARROW_SUMS = 0 };
 typedef __m512d vd;
 typedef __m512 vf;
 typedef __m512i vi;
@@ -22,10 +22,12 @@ OP vd vd_load_ints(const void *p, int size, int is_signed) {
 OP void vd_store(double *p, vd a) { _mm512_storeu_pd(p, a); }
 OP void vd_store_n(double *p, vd a, ptrdiff_t n) { _mm512_mask_storeu_pd(p, (__mmask8)first_lanes(n), a); }
 OP void vd_store_floats(float *p, vd a) { _mm256_storeu_ps(p, _mm512_cvtpd_ps(a)); }
-OP void vd_store_bytes(uint8_t *p, vd a) { _mm_storel_epi64((__m128i *)p, _mm256_cvtepi32_epi8(_mm512_cvtpd_epi32(a))); }
+OP void vd_store_bytes(uint8_t *p, vd a) { _mm_storel_epi64((__m128i *)p, _mm512_cvtepi64_epi8(_mm512_castpd_si512(a))); }
+OP void vd_store_words(int32_t *p, vd a) { _mm256_storeu_si256((__m256i *)p, _mm512_cvtepi64_epi32(_mm512_castpd_si512(a))); }
 OP vd vd_add(vd a, vd b) { return _mm512_add_pd(a, b); }
 OP vd vd_sub(vd a, vd b) { return _mm512_sub_pd(a, b); }
 OP vd vd_mul(vd a, vd b) { return _mm512_mul_pd(a, b); }
+OP vd vd_mul_add(vd a, vd b, vd c) { return _mm512_fmadd_pd(a, b, c); }
 OP vd vd_div(vd a, vd b) { return _mm512_div_pd(a, b); }
 OP vd vd_min(vd a, vd b) { return _mm512_min_pd(a, b); }
 OP vd vd_max(vd a, vd b) { return _mm512_max_pd(a, b); }
@@ -34,6 +36,7 @@ OP vd vd_sqrt(vd a) { return _mm512_sqrt_pd(a); }
 OP unsigned vd_lt(vd a, vd b) { return _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ); }
 OP unsigned vd_le(vd a, vd b) { return _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ); }
 OP vd vd_add_if_lt(vd s, vd x, vd a, vd b) { return _mm512_mask_add_pd(s, _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ), s, x); }
+OP vd vd_select(unsigned m, vd a, vd b) { return _mm512_mask_blend_pd((__mmask8)m, b, a); }
 OP void vd_store_chosen(double *p, vd a, unsigned m) { vd_store(p, _mm512_mask_compress_pd(a, (__mmask8)m, a)); }
 OP void vd_transpose(vd *r) {
     vd a[8], b[8];
@@ -63,6 +66,7 @@ OP vi vi_set(int32_t x) { return _mm512_set1_epi32(x); }
 OP vi vi_load(const void *p) { return _mm512_loadu_si512(p); }
 OP void vi_store(void *p, vi a) { _mm512_storeu_si512(p, a); }
 OP vi vi_add(vi a, vi b) { return _mm512_add_epi32(a, b); }
+OP vi vi_count_lt(vi s, vi a, vi b) { return _mm512_mask_add_epi32(s, _mm512_cmplt_epi32_mask(a, b), s, vi_set(1)); }
 OP int32_t vi_sum(vi a) { return _mm512_reduce_add_epi32(a); }
 OP vi bytes_dot(vi s, vi row, vi query) {
 #if defined(__GNUC__) && !defined(__clang__)
@@ -74,6 +78,7 @@ OP vi bytes_dot(vi s, vi row, vi query) {
 #endif
 }
 OP vi bytes_add(vi s, vi a) { return bytes_dot(s, a, _mm512_set1_epi8(1)); }
+OP vi bytes_total(vi s) { return s; }
 OP vi bytes_min(vi a, vi b) { return _mm512_min_epu8(a, b); }
 OP vi bytes_max(vi a, vi b) { return _mm512_max_epu8(a, b); }
 OP vi bytes_gap(vi a, vi b) { return _mm512_or_si512(_mm512_subs_epu8(a, b), _mm512_subs_epu8(b, a)); }

@@ -1,5 +1,5 @@
 /* Plain C for any CPU: lanes that the compiler may map to whatever vectors it has. */
-enum { LANES = 4, TILE_VECTORS = 4, TILE_QUERIES = 2, ROW_RANGE = 126, ROW_OFFSET = 0, PART_LANES = 1 };
+enum { LANES = 4, TILE_VECTORS = 4, TILE_QUERIES = 2, ROW_RANGE = 126, ROW_OFFSET = 0, NARROW_SUMS = 1, PART_LANES = 1 };
 typedef double part;
 typedef union { int32_t i[4]; float f[4]; int16_t h[8]; uint8_t u[16]; } vi;
 typedef vi vf;
@@ -22,11 +22,17 @@ OP part part_load_floats(const float *p) { float x; memcpy(&x, p, 4); return x; 
 OP part part_load_halves(const uint16_t *p) { return from_half(*p); }
 OP part part_load_ints(const void *p, int size, int is_signed) { return int_at(p, 0, size, is_signed); }
 OP void part_store(double *p, part a) { *p = a; }
-OP void part_store_floats(float *p, part a) { *p = (float)a; }
-OP void part_store_bytes(uint8_t *p, part a) { *p = (uint8_t)(int)a; }
+OP void parts_store_floats(float *p, const part *a) { for (int j = 0; j < 8; j++) p[j] = (float)a[j]; }
+OP uint64_t bits_of(part a) { uint64_t bits; memcpy(&bits, &a, 8); return bits; }
+OP void parts_store_bytes(uint8_t *p, const part *a) { for (int j = 0; j < 8; j++) p[j] = (uint8_t)bits_of(a[j]); }
+OP void parts_store_words(int32_t *p, const part *a) { for (int j = 0; j < 8; j++) p[j] = (int32_t)bits_of(a[j]); }
+OP part part_load_n(const double *p, ptrdiff_t n, double rest) { return n > 0 ? *p : rest; }
+OP part part_load_floats_n(const float *p, ptrdiff_t n) { return n > 0 ? part_load_floats(p) : 0; }
+OP void part_store_n(double *p, part a, ptrdiff_t n) { if (n > 0) *p = a; }
 OP part part_add(part a, part b) { return a + b; }
 OP part part_sub(part a, part b) { return a - b; }
 OP part part_mul(part a, part b) { return a * b; }
+OP part part_mul_add(part a, part b, part c) { return a * b + c; }
 OP part part_div(part a, part b) { return a / b; }
 OP part part_min(part a, part b) { return LESSER(a, b); }
 OP part part_max(part a, part b) { return GREATER(a, b); }
@@ -35,6 +41,7 @@ OP part part_sqrt(part a) { return sqrt(a); }
 OP unsigned part_lt(part a, part b) { return a < b; }
 OP unsigned part_le(part a, part b) { return a <= b; }
 OP part part_if_lt(part x, part a, part b) { return a < b ? x : 0; }
+OP part part_select(unsigned m, part a, part b) { return m & 1 ? a : b; }
 OP void part_transpose(part *r) { (void)r; }
 OP part part_compress(part a, unsigned m) { (void)m; return a; }
 
@@ -56,14 +63,12 @@ OP vi vi_set(int32_t x) { EACH(4, i[j] = x); }
 OP vi vi_load(const void *p) { vi r; memcpy(&r, p, 16); return r; }
 OP void vi_store(void *p, vi a) { memcpy(p, &a, 16); }
 OP vi vi_add(vi a, vi b) { EACH(4, i[j] = (int32_t)((uint32_t)a.i[j] + (uint32_t)b.i[j])); }
+OP vi vi_count_lt(vi s, vi a, vi b) { EACH(4, i[j] = s.i[j] + (a.i[j] < b.i[j])); }
 OP int32_t vi_sum(vi a) { return a.i[0] + a.i[1] + a.i[2] + a.i[3]; }
-/* In 16-bit lanes, which every vector unit can multiply: two products of codes within +-127 fit one. */
 #define LOW(a) ((int16_t)(uint16_t)(a.h[j] * 256) >> 8)
-OP vi pair_products(vi a, vi b) { EACH(8, h[j] = (int16_t)(LOW(a) * LOW(b) + (a.h[j] >> 8) * (b.h[j] >> 8))); }
-OP vi pair_sums(vi a) { EACH(8, h[j] = (int16_t)((a.h[j] & 255) + ((uint16_t)a.h[j] >> 8))); }
-OP vi halves_summed(vi a) { EACH(4, i[j] = ((int32_t)((uint32_t)a.i[j] << 16) >> 16) + (a.i[j] >> 16)); }
-OP vi bytes_dot(vi s, vi row, vi query) { return vi_add(s, halves_summed(pair_products(row, query))); }
-OP vi bytes_add(vi s, vi a) { return vi_add(s, halves_summed(pair_sums(a))); }
+OP vi bytes_dot(vi s, vi a, vi b) { EACH(8, h[j] = (int16_t)(s.h[j] + LOW(a) * LOW(b) + (a.h[j] >> 8) * (b.h[j] >> 8))); }
+OP vi bytes_add(vi s, vi a) { EACH(8, h[j] = (int16_t)(s.h[j] + (a.h[j] & 255) + ((uint16_t)a.h[j] >> 8))); }
+OP vi bytes_total(vi s) { EACH(4, i[j] = ((int32_t)((uint32_t)s.i[j] << 16) >> 16) + (s.i[j] >> 16)); }
 OP vi bytes_min(vi a, vi b) { EACH(16, u[j] = LESSER(a.u[j], b.u[j])); }
 OP vi bytes_max(vi a, vi b) { EACH(16, u[j] = GREATER(a.u[j], b.u[j])); }
 OP vi bytes_gap(vi a, vi b) { EACH(16, u[j] = GREATER(a.u[j], b.u[j]) - LESSER(a.u[j], b.u[j])); }
