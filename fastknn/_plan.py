@@ -41,7 +41,7 @@ def first_review(segment: Segment) -> float:
     if n <= 128 and _too_small_to_screen(segment):
         return math.inf
     scan = (0.3 + 0.15 * d) * _slowness()
-    build = _tree_cycles(n, d) if d <= TREE_COLUMNS else (90 if d <= 16 else 50) + 2 * d
+    build = _tree_cycles(min(n, 1000), d) if d <= TREE_COLUMNS else (90 if d <= 16 else 50) + 2 * d
     return 4 + (build + PYTHON_CYCLES / n) / scan
 
 
@@ -58,10 +58,10 @@ def build(segment: Segment, asked: float, k: int, n_jobs: int | None) -> tuple[S
         segment = _runtime.engine.without_repeats(segment, n_jobs)
     d, powers = segment.shape[1], segment.norm == "powers"
     if d <= (3 if powers else TREE_COLUMNS):
-        return _runtime.engine.with_tree(segment, LEAF_SIZE, n_jobs), math.inf
+        return _tree(segment, asked, n_jobs)
     tree, review_at = _tree_if_quick(segment, asked, k, n_jobs)
     if tree is not None:
-        return tree, math.inf
+        return tree, review_at
     if _too_small_to_screen(segment) and not powers:
         return segment, review_at
     cells = _plan_cells(segment, asked, k, n_jobs)
@@ -142,6 +142,12 @@ def _mean_copies(segment: Segment, n_jobs: int | None) -> float:
     return 1 + 2 * n * int(equal_pairs) / len(hashes) ** 2
 
 
+def _tree(segment: Segment, asked: float, n_jobs: int | None) -> tuple[Segment, float]:
+    """Halving the leaves takes a pass over the rows, which only enough queries repay."""
+    size = LEAF_SIZE * max(1, int(min(3 * segment.shape[0] / asked, 4096) / LEAF_SIZE))
+    return _runtime.engine.with_tree(segment, size, n_jobs), 16 * asked if size > LEAF_SIZE else math.inf
+
+
 def _tree_if_quick(segment: Segment, asked: float, k: int, n_jobs: int | None) -> tuple[Segment | None, float]:
     """A tree, if one on a sample costs a query less than the screen's fixed steps; or when to try one."""
     engine, (n, d) = _runtime.engine, segment.shape
@@ -159,7 +165,7 @@ def _tree_if_quick(segment: Segment, asked: float, k: int, n_jobs: int | None) -
     searcher.query(probes, k, 1, None)
     if searcher.work[0] * (d + 6) * 0.75 > (2500 + 150 * k) * len(probes):
         return None, math.inf
-    return tree if size == n else engine.with_tree(segment, LEAF_SIZE, n_jobs), math.inf
+    return (tree, math.inf) if size == n else _tree(segment, asked, n_jobs)
 
 
 def _project_if_repaid(
@@ -167,9 +173,10 @@ def _project_if_repaid(
 ) -> tuple[Segment, int, float]:
     """The segment with its best projection, or none; the components; and when to think again."""
     n, d = segment.shape
-    plain = looked * (d + 16) / 128 + 10 * d + 200 * k  # a query's cost without one
+    rate = TILE_RATE["squares"] / _slowness()
+    plain = looked * (d + 16) / rate + 10 * d + 200 * k  # a query's cost without one
     costs = {
-        m: looked * (m + 16) / 128 + d * (2 + m / 25) * (1 + n / asked) for m in COMPONENTS if 2 * m <= d
+        m: looked * (m + 16) / rate + d * (2 + 5 * m / rate) * (1 + n / asked) for m in COMPONENTS if 2 * m <= d
     }
     # A trial may come to nothing, so it gets a quarter of the most that it could save.
     trials = {m: min(n, 24 * m, 2048) * d * (4 + m / 5) + 2 * d * m * m + 4 * PYTHON_CYCLES for m in costs}

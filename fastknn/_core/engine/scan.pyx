@@ -126,7 +126,7 @@ cdef inline Py_ssize_t walk(
             keys = box_keys(norm, layout, child, pool.point)
         else:
             start, n = tree.starts[~child], tree.starts[~child + 1] - tree.starts[~child]
-            scan_columns(norm, 1, True, &pool, &layout.space, tree.columns + start, tree.stride, n)
+            scan_columns(norm, 1, LANES == 16 and n <= BLOCK, &pool, &layout.space, tree.columns + start, tree.stride, n)
             scanned += n
             keys = vd_load(level.keys)
         while not vd_le(keys, vd_set(pool.reach)):
