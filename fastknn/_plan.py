@@ -162,7 +162,7 @@ def _tree_if_quick(segment: Segment, asked: float, k: int, n_jobs: int | None) -
     tree = engine.with_tree(segment.sample(size), LEAF_SIZE, n_jobs)
     searcher, probes = engine.Searcher([tree]), segment.rows[:: max(1, len(segment.rows) // 16)]
     k = min(k, 1 + size // 16)
-    searcher.query(probes, k, 1, None)
+    searcher.query(probes, min(k + 1, size), 1, None)  # a probe may find itself
     if searcher.work[0] * (d + 6) * 0.75 > (2500 + 150 * k) * len(probes):
         return None, math.inf
     return (tree, math.inf) if size == n else _tree(segment, asked, n_jobs)
@@ -176,7 +176,7 @@ def _project_if_repaid(
     rate = TILE_RATE["squares"] / _slowness()
     plain = looked * (d + 16) / rate + 10 * d + 200 * k  # a query's cost without one
     costs = {
-        m: looked * (m + 16) / rate + d * (2 + 5 * m / rate) * (1 + n / asked) for m in COMPONENTS if 2 * m <= d
+        m: looked * (m + 16) / rate + (100 + d * (2 + 5 * m / rate)) * (1 + n / asked) for m in COMPONENTS if 2 * m <= d
     }
     # A trial may come to nothing, so it gets a quarter of the most that it could save.
     trials = {m: min(n, 24 * m, 2048) * d * (4 + m / 5) + 2 * d * m * m + 4 * PYTHON_CYCLES for m in costs}

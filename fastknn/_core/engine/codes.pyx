@@ -37,6 +37,11 @@ cdef enum:
     OWN_RANGE = ROW_RANGE - NARROW_SUMS * (ROW_RANGE - 21)  # own codes are from -OWN_RANGE - 1 to OWN_RANGE
 
 
+cdef inline Py_ssize_t lap_words(Py_ssize_t d) noexcept nogil:
+    """Shorter laps take longer, but allow finer codes, which wide rows need as their distances crowd."""
+    return 32 if d <= 128 else 16 if d <= 512 else 8
+
+
 cdef inline vd tile_steps(vd spans, vd squares, Py_ssize_t padded, bint are_rows) noexcept nogil:
     """The steps to a unit of length for 8 points. Each has its own, so that no outlier blurs the others.
 
@@ -50,41 +55,46 @@ cdef inline vd tile_steps(vd spans, vd squares, Py_ssize_t padded, bint are_rows
     return vd_div(vd_set(1), spans)
 
 
-cdef inline double largest_lap(const double* point, const double* origin, Py_ssize_t padded) noexcept nogil:
-    """One point's `squares` for tile_steps."""
-    cdef const void* row
-    cdef const double* start
+cdef inline double extent(
+    const double* point, const double* origin, Py_ssize_t padded, double* squares
+) noexcept nogil:
+    """One point's span, and its `squares`, for tile_steps."""
+    cdef Py_ssize_t j = 0, stop, lap = 4 * lap_words(padded) if NARROW_SUMS else padded
+    cdef vd x, sums, span = vd_set(0)
     cdef double[8] lanes
     cdef double most = 0
-    cdef Py_ssize_t j
-    cdef vd squares
-    for j in range(0, padded if NARROW_SUMS else 0, 128):
-        row, start = point + j, origin + j
-        sum_lanes(SQUARES, FLOAT64, 1, &row, 1, &start, min(4 * LAP, padded - j) & ~7, 1, &squares)
-        vd_store(lanes, squares)
+    while j < padded:
+        sums, stop = vd_set(0), min(j + lap, padded)
+        while j < stop:
+            x = vd_sub(vd_load(point + j), vd_load(origin + j))
+            span, sums, j = vd_max(span, vd_abs(x)), vd_mul_add(x, x, sums), j + 8
+        vd_store(lanes, sums)
         most = max(most, lanes[0] + lanes[4] + (lanes[1] + lanes[5]), lanes[2] + lanes[6] + (lanes[3] + lanes[7]))
-    return most
+    squares[0] = most if NARROW_SUMS else 0
+    return vd_greatest(span)
 
 
 cdef inline Py_ssize_t lap_room(Py_ssize_t padded) noexcept nogil:
     """The bytes that start_laps needs beside a query's codes, on each side."""
-    return round_up(4 * ceil_div(padded, 4 * LAP), 4 * LANES) if NARROW_SUMS else 0
+    return round_up(padded // 8, 4 * LANES) if NARROW_SUMS else 0
 
 
 cdef inline void start_laps(uint8_t* codes, Py_ssize_t padded) noexcept nogil:
-    """Before a query's codes, write for each lap the two narrow sums that cancel the rows' offset."""
-    cdef Py_ssize_t lap, j
+    """Before a query's codes, write for each lap the two narrow sums that cancel the rows' offset.
+
+    A vector of zeros must follow the codes.
+    """
+    cdef Py_ssize_t j = 0, stop, lap = 4 * lap_words(padded)
+    cdef uint32_t* start = <uint32_t*>codes
     cdef uint32_t low, both
     cdef vi sums
-    vi_store(codes + padded, vi_set(0))
-    for lap in range(ceil_div(padded, 4 * LAP)):
-        sums = vi_set(0)
-        j = 4 * LAP * lap
-        while j < min(4 * LAP * (lap + 1), padded):
+    while j < padded:
+        sums, stop, start = vi_set(0), min(j + lap, padded), start - 1
+        while j < stop:
             sums = bytes_dot(sums, vi_set(ROW_OFFSET * 0x01010101U), vi_load(codes + j))
             j += 4 * LANES
         low, both = -vi_sum(sums), -vi_sum(bytes_total(sums))
-        (<uint32_t*>codes)[~lap] = (both - low) << 16 | low & 0xFFFF
+        start[0] = (both - low) << 16 | low & 0xFFFF
 
 
 # The sums behind a Code. The lanes are one point's columns, or 8 points.

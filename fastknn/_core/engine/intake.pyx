@@ -118,7 +118,17 @@ cdef bint measure_lengths(
     cdef unsigned small = 0
     cdef Run eight
     cdef vd found
-    for i in range(0, n, 8):
+    cdef double[256] column
+    cdef Py_ssize_t done = n & ~255 if rows.d <= 4 else 0  # so few columns are best taken one at a time
+    for i in range(0, done, 256):
+        for j in range(rows.d):
+            widen(rows.kind, rows.data + (first + i) * rows.row_step + j * rows.column_step, rows.row_step, 256, column)
+            for count in range(256):
+                lengths[i + count] = (lengths[i + count] if j else 0) + column[count] * column[count]
+        for j in range(i, i + 256):
+            lengths[j] = sqrt(lengths[j])
+            small |= lengths[j] == 0
+    for i in range(done, n, 8):
         count = min(8, n - i)
         eight = read_run(rows, first + i, count, room)
         for j in range(8):

@@ -214,17 +214,18 @@ cdef void read_gaps(
 cdef inline vd measure_gaps(const double* gaps, Py_ssize_t words, vd* squares) noexcept nogil:
     """The spans of 8 points, and their `squares` for tile_steps."""
     cdef vd[2] spans, sums
-    cdef Py_ssize_t lap, w
+    cdef Py_ssize_t w, start = 0, lap = lap_words(4 * words)
     cdef vd x
     cdef int i
     spans[0] = spans[1] = squares[0] = vd_set(0)
-    for lap in range(0, words, 32):
+    while start < words:
         sums[0] = sums[1] = vd_set(0)
-        for w in range(lap, min(lap + LAP, words)):
+        for w in range(start, min(start + lap, words)):
             for i in range(4):
                 x = vd_load(gaps + 32 * w + 8 * i)
                 spans[i & 1], sums[i >> 1] = vd_max(spans[i & 1], vd_abs(x)), vd_mul_add(x, x, sums[i >> 1])
         squares[0] = vd_max(squares[0], vd_max(sums[0], sums[1]))
+        start += lap
     return vd_max(spans[0], spans[1])
 
 

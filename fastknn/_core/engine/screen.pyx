@@ -5,14 +5,14 @@ cdef inline void run_laps(
     Operation op, int queries, const Operands* operands, Probe** group, vi* sums, int32_t* totals
 ) noexcept nogil:
     """A tile with narrow sums (see codes.pyx). They are added to `totals` after each lap, and end as those."""
-    cdef Py_ssize_t w = 0
+    cdef Py_ssize_t w = 0, before = -1, lap = lap_words(4 * operands.words) if op == BYTE_DOT else 32
     cdef int i
     while True:
         for i in range(queries * TILE_VECTORS):
             sums[i] = vi_set(
-                operands.queries[i // TILE_VECTORS][~(w >> LAP_BITS)] if op == BYTE_DOT and ROW_OFFSET else 0
+                operands.queries[i // TILE_VECTORS][before] if op == BYTE_DOT and ROW_OFFSET else 0
             )
-        tile(op, TILE_VECTORS, queries, operands, w, min(w + LAP, operands.words), sums)
+        tile(op, TILE_VECTORS, queries, operands, w, min(w + lap, operands.words), sums)
         if w == 0:
             for i in range(queries * TILE_VECTORS):
                 sums[i] = vi_add(bytes_total(sums[i]), vi_set(group[i // TILE_VECTORS].start))
@@ -21,7 +21,7 @@ cdef inline void run_laps(
             for i in range(queries * TILE_VECTORS):
                 sums[i] = vi_add(bytes_total(sums[i]), vi_load(totals + i * LANES))
                 vi_store(totals + i * LANES, sums[i])
-        w += LAP
+        w, before = w + lap, before - 1
         if w >= operands.words:
             break
 
@@ -147,32 +147,38 @@ cdef void visit_with_floats(Screen* screen, const Cell* cell, Probe** probes, Py
         row += PANEL
 
 
+cdef inline void encode_queries(
+    Norm norm, bint as_they_are, const Cell* cell, Py_ssize_t padded, Probe** probes, Py_ssize_t n
+) noexcept nogil:
+    """Each step is a long chain of waits, so all the queries take it before the next."""
+    cdef double[8] steps, squares
+    cdef Py_ssize_t q
+    vd_store(squares, vd_set(0))
+    vd_store(steps, vd_set(1 if norm == SQUARES else 1 / cell.unit))
+    if norm == SQUARES and not as_they_are:
+        for q in range(n):
+            steps[q] = extent(probes[q].point, cell.origin, padded, &squares[q])
+        vd_store(steps, tile_steps(vd_load(steps), vd_load(squares), padded, False))
+    for q in range(n):
+        probes[q].origin, probes[q].words = cell.origin, <int32_t*>probes[q].codes
+        if NARROW_SUMS:
+            vi_store(probes[q].codes + padded, vi_set(0))
+        probes[q].code = encode(norm, probes[q].point, cell.origin, padded, steps[q], 0, probes[q].codes)
+    for q in range(n if norm == SQUARES and NARROW_SUMS and ROW_OFFSET else 0):
+        start_laps(probes[q].codes, padded)
+
+
 cdef void prepare_group(Screen* screen, const Cell* cell, Probe** probes, Py_ssize_t n) noexcept nogil:
     cdef const Layout* layout = screen.layout
-    cdef bint own_codes = screen.own_codes and not layout.projection.m
-    cdef Py_ssize_t q, padded = (layout.cell_d + 7) & ~7
-    cdef double[8] steps, squares
-    cdef Norm norm = layout.space.norm
-    cdef unsigned new = 0
-    cdef Probe* probe
+    cdef Py_ssize_t q, count = 0, padded = (layout.cell_d + 7) & ~7
+    cdef Probe* stale[TILE_QUERIES]
     for q in range(n):
-        new |= (probes[q].origin != cell.origin) << q
-    if new and norm == SQUARES and not own_codes:
-        for q in range(8):
-            steps[q] = norm_between(LARGEST, probes[q].point, cell.origin, padded, 1) if new >> q & 1 else 0
-            squares[q] = largest_lap(probes[q].point, cell.origin, padded) if new >> q & 1 else 0
-        vd_store(steps, tile_steps(vd_load(steps), vd_load(squares), padded, False))
-    while new:
-        q, new = first_bit(new), new & (new - 1)
-        probe = probes[q]
-        probe.origin, probe.words = cell.origin, <int32_t*>probe.codes
-        if norm == SQUARES:
-            probe.code = encode(SQUARES, probe.point, cell.origin, padded, 1 if own_codes else steps[q], 0, probe.codes)
-            if NARROW_SUMS and ROW_OFFSET:
-                start_laps(probe.codes, padded)
-        else:
-            norm = ABSOLUTES if norm == ABSOLUTES else LARGEST
-            probe.code = encode(norm, probe.point, cell.origin, padded, 1 / cell.unit, 0, probe.codes)
+        stale[count] = probes[q]
+        count += probes[q].origin != cell.origin
+    if count and layout.space.norm == SQUARES:
+        encode_queries(SQUARES, screen.own_codes and not layout.projection.m, cell, padded, stale, count)
+    elif count:
+        encode_queries(ABSOLUTES if layout.space.norm == ABSOLUTES else LARGEST, False, cell, padded, stale, count)
     for q in range(n):
         aim(probes[q], layout, cell, False)
 

@@ -16,8 +16,6 @@ cdef enum Operation:
 cdef enum:
     PANEL = LANES * TILE_VECTORS  # rows in a panel: 16 to 64
     TILE = TILE_VECTORS * TILE_QUERIES
-    LAP_BITS = 5
-    LAP = 1 << LAP_BITS  # words
 
 
 cdef struct Operands:
