@@ -18,7 +18,7 @@ from fastknn._survey import Survey
 if TYPE_CHECKING:
     from fastknn._core.engine_portable import Segment
 
-PATHS = ("scan", "tree", "flat", "cells", "projected", "floats", "float cells")
+PATHS = ("scan", "tree", "big leaves", "flat", "cells", "projected", "floats", "float cells")
 # Tests name one of PATHS here, with " + repeats" to link repeated rows too.
 forced: str | None = None
 
@@ -148,7 +148,9 @@ def _tree(segment: Segment, asked: float, n_jobs: int | None) -> tuple[Segment, 
     return _runtime.engine.with_tree(segment, size, n_jobs), 16 * asked if size > LEAF_SIZE else math.inf
 
 
-def _tree_if_quick(segment: Segment, asked: float, k: int, n_jobs: int | None) -> tuple[Segment | None, float]:
+def _tree_if_quick(
+    segment: Segment, asked: float, k: int, n_jobs: int | None
+) -> tuple[Segment | None, float]:
     """A tree, if one on a sample costs a query less than the screen's fixed steps; or when to try one."""
     engine, (n, d) = _runtime.engine, segment.shape
     if d > engine.NARROW_COLUMNS or segment.norm == "powers":
@@ -176,7 +178,9 @@ def _project_if_repaid(
     rate = TILE_RATE["squares"] / _slowness()
     plain = looked * (d + 16) / rate + 10 * d + 200 * k  # a query's cost without one
     costs = {
-        m: looked * (m + 16) / rate + (100 + d * (2 + 5 * m / rate)) * (1 + n / asked) for m in COMPONENTS if 2 * m <= d
+        m: looked * (m + 16) / rate + (100 + d * (2 + 5 * m / rate)) * (1 + n / asked)
+        for m in COMPONENTS
+        if 2 * m <= d
     }
     # A trial may come to nothing, so it gets a quarter of the most that it could save.
     trials = {m: min(n, 24 * m, 2048) * d * (4 + m / 5) + 2 * d * m * m + 4 * PYTHON_CYCLES for m in costs}
@@ -202,8 +206,8 @@ def _forced(segment: Segment, path: str, n_jobs: int | None) -> Segment:
         segment = engine.without_repeats(segment, n_jobs)
     if path == "scan":
         return segment
-    if path == "tree":
-        return engine.with_tree(segment, LEAF_SIZE, n_jobs)
+    if path in ("tree", "big leaves"):
+        return engine.with_tree(segment, LEAF_SIZE if path == "tree" else 5 * LEAF_SIZE, n_jobs)
     if path == "projected" and segment.norm == "squares":
         m = 16 if segment.shape[1] < 48 else 80
         segment = engine.projected(segment, Survey(segment, 256, n_jobs).principal_directions(m), n_jobs)

@@ -71,6 +71,15 @@ def test_single_queries_add_up_to_a_build(d):
     assert is_built(index)
 
 
+def test_leaves_shrink_as_queries_add_up():
+    X, Q = sample("normal", 2, n=100_000, n_queries=20_000)
+    index, looked = Index(X, n_jobs=1), []
+    for batch in (Q[:300], Q):
+        index.query(batch, 1)
+        looked.append(index._state[0].work[0] / len(batch))
+    assert len(X) / 20 > looked[0] > 5 * looked[1]
+
+
 def test_nothing_is_built_after_prepare():
     X, Q = sample("low rank", 64, n=2000, n_queries=10_000)
     index = Index(X).prepare()
@@ -113,6 +122,7 @@ def test_structure_is_pruned(shape, d, most, metric):
         ),
         ("heavy tails", "euclidean"),
         ("heavy tails", "cosine"),
+        ("heavy tails", "manhattan"),
     ],
 )
 def test_messy_tables_leave_few_rows_to_measure(shape, metric):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from fastknn import Index
+from tests.core.problems import check_query, draw
 
 pytestmark = pytest.mark.usefixtures("isa")
 
@@ -26,3 +27,19 @@ def test_any_byte_but_zero_is_true(columns):
 def test_cosine_of_subnormal_rows():
     distances, _ = Index([[5e-324, 5e-324], [5e-324, 0]], metric="cosine").query([[1, 1]], 2)
     np.testing.assert_allclose(distances, [[0, 1 - np.sqrt(0.5)]], atol=1e-15)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
+def test_a_bad_float32_is_found_wherever_it_is(bad):
+    X = np.random.default_rng(0).random((300, 5), np.float32)
+    for at in [*range(250, 530, 7), 1279, 1280, 1499]:
+        faulty = X.copy()
+        faulty.flat[at] = bad
+        with pytest.raises(ValueError, match=f"row {at // 5}, column {at % 5}"):
+            Index(faulty)
+
+
+@pytest.mark.parametrize("d", [1, 2, 4, 5])
+@pytest.mark.parametrize("kind", ["normal", "sparse", "tiny", "bytes"])
+def test_lengths_of_many_narrow_rows(kind, d):
+    check_query(*draw(kind, 0, 700, 8, d), 700, "cosine")

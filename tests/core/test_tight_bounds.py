@@ -56,13 +56,13 @@ def test_byte_dot_near(force, rng, path, sizes):
     check_edges(around_zero(pinned(rng.uniform(*sizes, 64), 33)), pinned(rng.uniform(*sizes, 200), 33))
 
 
-@pytest.mark.parametrize("d", [12, 16, 32, 64, 80, 128, 300])
+@pytest.mark.parametrize("d", [12, 16, 32, 64, 80, 128, 300, 600])
 @pytest.mark.parametrize("columns", ["all", "first pairs", "last pairs", "last lap"])
 def test_narrow_sums_do_not_wrap(force, rng, d, columns):
     """Parallel points meet Cauchy-Schwarz, in whichever columns one 16-bit sum covers."""
     force("flat")
     j = np.arange(d)
-    used = {"all": j >= 0, "first pairs": j % 4 < 2, "last pairs": j % 4 > 1, "last lap": j >= d // 129 * 128}
+    used = {"all": j >= 0, "first pairs": j % 4 < 2, "last pairs": j % 4 > 1, "last lap": j >= d - 48}
     X, Q = (used[columns] * rng.uniform(1, 1.05, (n, d)) * rng.choice([-1, 1], (n, 1)) for n in (16, 12))
     check_edges(around_zero(X), Q)
 
@@ -121,6 +121,18 @@ def test_grid(force, rng, metric, in_order):
     positions = rng.uniform(0, 1, 256)
     X = diagonal(np.sort(positions) if in_order else positions, 9)
     check_edges(X, diagonal(rng.uniform(-0.1, 1.1, 300), 9), metric)
+
+
+@pytest.mark.parametrize("path", ["flat", "floats", "cells"])
+@pytest.mark.parametrize("far", [30, 1e6, 1e9, 1e31, 1e45, 1e140])
+def test_grid_that_leaves_out_outliers(force, rng, path, far):
+    """Outside the grid, a row on the query's side meets the lower bound, and one on the other the upper."""
+    force(path)
+    X, Q = (diagonal(rng.uniform(0, 1, n), 3) for n in (192, 48))
+    for points, share in ((X, 8), (Q, 2)):
+        n = len(points[::share])
+        points[::share, 1] = far * rng.choice([-1, 1, 2], n) * (1 + 2.0 ** -rng.integers(2, 28, n))
+    check_edges(X, np.vstack([Q, 3 * Q[:8]]), "manhattan", ranks=(1, 2, 3, 5, 8, 60))
 
 
 @pytest.mark.parametrize(("metric", "p"), [*((metric, 2) for metric in NORMS), ("minkowski", 3)])
@@ -208,6 +220,17 @@ def test_haversine_where_the_chord_is_coarse(force, rng, path, spacing):
     check_edges(X, np.vstack([Q, Q * [-1, 1] - [0, np.pi]]), "haversine")
 
 
+def test_haversine_chords_are_fine_at_every_angle(force, rng):
+    """Pairs that tie to within rounding, around each quarter turn, where the sine's series changes over."""
+    force("scan")
+    for latitude in (-1.57, -0.8, 0, 1e-3, 1.2):
+        for longitude in np.arange(-4, 5) * np.pi / 2 * (1 - 1e-9):
+            angles = rng.uniform(0, 2 * np.pi, 16)
+            steps = np.column_stack([np.cos(angles), np.sin(angles) / np.cos(latitude)])
+            X = [latitude, longitude] + 1e-8 * steps * rng.uniform(1, 1 + 1e-6, (16, 1))
+            check_edges(X.clip(-2 * np.pi, 2 * np.pi), np.array([[latitude, longitude]]), "haversine")
+
+
 @pytest.mark.parametrize("path", ["scan", "tree", "flat"])
 @pytest.mark.parametrize("scale", [1, 1e-161])
 def test_unequal_squares_with_equal_roots(force, rng, path, scale):
@@ -235,7 +258,8 @@ def test_a_row_with_nearly_k_copies(force, rng, path, copies):
 def test_a_wrong_guess_at_the_reach_is_searched_again(force, rng, path, n_threads):
     """Errors that all point one way add up to their worst case, which no guess allows for."""
     force(path, n_threads)
-    X, Q = around_zero(pinned(rng.uniform(6, 12, 64), 300)), pinned(rng.uniform(6, 12, 600), 300)
+    X, Q = pinned(rng.uniform(-40, 40, 64), 300), pinned(rng.uniform(-40, 40, 600), 300)
+    X = np.vstack([X, -X])
     index = check_query(X, Q, 2)
     assert 0 < index._state[0].work[2] < len(Q)
     check_self(X, 2, None, "euclidean", 2, index)

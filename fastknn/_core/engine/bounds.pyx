@@ -18,7 +18,7 @@ cdef struct Hits:
 # One query, as the screen sees it.
 cdef struct Probe:
     int32_t start  # what the tile's sums start from
-    float factor, limit
+    float factor, limit, outside
     const int32_t* words  # its codes or floats, for the tile
     Pool* pool
     double reach  # the pool's, when the next three were set
@@ -110,25 +110,39 @@ cdef inline void take_squares(
     )
 
 
-# Bytes, ABSOLUTES and LARGEST. Rows and query share the step s, and the query is clamped to the grid,
-# `outside` steps away. In each column |q - x| = |q - clamp(q)| + |clamp(q) - x|. So, in steps,
-#   ABSOLUTES:  distance = outside + (sum a + sum b - 2 sum min(a, b)) +- (E + F)
-#   LARGEST:    max |a - b| - (E + F)  <=  distance  <=  max |a - b| + (E + F) + outside.
+# Bytes, ABSOLUTES and LARGEST. Rows and query share the step s, and are clamped to the grid from X and Q
+# steps outside it. In each column, what clamping keeps of a gap and what it removes have one sign. In steps,
+#   ABSOLUTES:  |Q - X| - (E + F)  <=  distance - (sum a + sum b - 2 sum min(a, b))  <=  Q + X + (E + F)
+#   LARGEST:          - (E + F)    <=  distance - max |a - b|  <=  Q + (E + F),     as here X is 0.
+# The part of Q beyond the cell's largest X adds to |Q - X| for every row. The tile takes the rest in float32,
+# where each rounding is under 2^-24 of that rest, the radius or the codes' sums; these are given 2^-21.
 # `drift` and `blur` are what to add to the tile's value for the lower and the upper bound.
 
 cdef inline void aim_grid(Probe* probe, const Layout* layout, const Cell* cell, double radius) noexcept nogil:
-    cdef double error = cell.error + probe.code.error + probe.code.outside * 1e-9
-    probe.start, probe.factor = 0, 1
-    probe.drift, probe.blur = -error, error + probe.code.outside
+    cdef double outside = probe.code.outside, rounding = 0
+    cdef double error = cell.error + probe.code.error + outside * 1e-9
+    radius /= cell.unit
+    probe.start, probe.outside = 0, 0
+    probe.drift, probe.blur = -error, error + outside
     if layout.space.norm == ABSOLUTES:
-        if layout.cell_d > 1 << 14:  # below, the tile's terms are whole and under 2^24: exact in float32
-            error += layout.cell_d * 255 * 2.0**-21
-        probe.factor = -2
-        probe.drift = probe.code.total + probe.code.outside - error
-        probe.blur = probe.code.total + probe.code.outside + error
-    probe.limit = max(min(radius / cell.unit - probe.drift, 1e30), -1e30) + 0.001
-    if layout.space.norm == LARGEST and probe.code.outside * (1 - 1e-9) - 1e-6 > radius / cell.unit:
+        if layout.cell_d > 1 << 16:  # below, a row's sum is under 2^24: exact in float32
+            error += layout.cell_d * 255 * 2.0**-24
+        probe.outside = min(outside, cell.outside, FARTHEST)
+        probe.drift = probe.code.total + max(outside - cell.outside, 0) - error - probe.outside * 2.0**-23
+        probe.blur = probe.code.total + outside + error
+        rounding = (probe.outside + max(radius - probe.drift, 0) + layout.cell_d * 510) * 2.0**-21
+    probe.limit = max(min(radius - probe.drift + rounding, 1e36), -1e30) + 0.001
+    if layout.space.norm == LARGEST and outside * (1 - 1e-9) - 1e-6 > radius:
         probe.limit = -1
+
+
+cdef inline void take_on_grid(
+    Probe* probe, const Cell* cell, double value, double outside, Py_ssize_t row
+) noexcept nogil:
+    """One row that passed, from the norm between the codes (less the query's sum) and its own X."""
+    cdef double low = value + probe.drift + (fabs(outside - probe.outside) - outside * 2.0**-23)
+    cdef double high = value + probe.blur + outside * (1 + 2.0**-23)
+    offer(probe.pool, low * cell.unit, high * cell.unit if outside < FARTHEST else DBL_MAX, row)
 
 
 # Float32. Rounding u and v moves their distance by under 2^-24 (|u| + |v|) <= 2^-24 (2 |v| + distance),
@@ -168,15 +182,12 @@ cdef inline void aim_floats(
         probe.limit = min(key_of_length(&layout.space, length), FLT_MAX)
 
 
-cdef inline void take_value(
-    Probe* probe, const Layout* layout, const Cell* cell, bint floats, double value, Py_ssize_t row
+cdef inline void take_float(
+    Probe* probe, const Layout* layout, const Cell* cell, double value, Py_ssize_t row
 ) noexcept nogil:
-    """One row that passed a grid tile or a float32 tile with this value."""
+    """One row that passed a float32 tile with this value."""
     cdef const Space* space = &layout.space
     cdef double length, low
-    if not floats:
-        offer(probe.pool, (value + probe.drift) * cell.unit, (value + probe.blur) * cell.unit, row)
-        return
     if space.family == MINKOWSKI:
         length = cell.widest * probe.unit * (
             sqrt(sqrt(value)) if space.p == 4 else pow(value, 1.0 / screened_power(space))

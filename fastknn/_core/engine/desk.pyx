@@ -127,7 +127,8 @@ cdef Screen* furnish_screen(
     carve_projector(&screen.projector, cursor, padded, m)
     screen.first_sums = <int32_t*>carve(cursor, 4 * TILE_QUERIES * FIRST_ROWS)
     screen.batch, screen.queued, screen.served, screen.screened = batch, 0, 0, 0
-    screen.nobody.start, screen.nobody.factor, screen.nobody.limit = 0, 0, -INFINITY
+    screen.nobody.start, screen.nobody.factor, screen.nobody.outside = 0, 0, 0
+    screen.nobody.limit = -INFINITY
     screen.nobody.held, screen.float_visits, screen.setbacks = NULL, 0, 0
     for i in range(TILE_QUERIES):
         screen.hits[i].n = 0

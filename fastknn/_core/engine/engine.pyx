@@ -4,7 +4,7 @@
 
                               +--> scan     float64 lanes: every row, or the nearest leaves ---+
     query:  search --> desk --+                                                                +--> pool
-                              +--> screen   boxes, then tiles --> hits, with proven bounds ----+
+                              +--> screen   boxes --> sweep --> hits, with proven bounds ------+
 
 Everything left of the pool only bounds a row's *key*: its distance, squared for the Euclidean family.
 The pool turns the few rows that remain into exact distances (measure, metrics) and sorts them (order).
@@ -14,7 +14,7 @@ The parts are included rather than cimported, so that the C compiler can inline 
 # For the parts. The linter reads each file alone, and would call these unused.
 cimport numpy as cnp
 from libc.float cimport DBL_MAX, FLT_MAX  # no-cython-lint
-from libc.math cimport INFINITY, M_PI, asin, cos, floor, frexp, log2, pow, sin, sqrt  # no-cython-lint
+from libc.math cimport INFINITY, M_PI, asin, cos, fabs, floor, frexp, log2, pow, sin, sqrt  # no-cython-lint
 from libc.stdint cimport *
 from libc.stdlib cimport free, malloc  # no-cython-lint
 from libc.string cimport memcmp, memcpy, memmove, memset  # no-cython-lint
@@ -32,14 +32,18 @@ include "memory.pyx"
 include "order.pyx"
 include "rows.pyx"
 include "metrics.pyx"
+include "sphere.pyx"
 include "intake.pyx"
 include "tile.pyx"
+include "steps.pyx"
 include "codes.pyx"
 include "segment.pyx"
 include "repeats.pyx"
 include "project.pyx"
 include "route.pyx"
 include "tree.pyx"
+include "gaps.pyx"
+include "origins.pyx"
 include "pack.pyx"
 include "cells.pyx"
 include "groups.pyx"
@@ -48,6 +52,8 @@ include "measure.pyx"
 include "scan.pyx"
 include "bounds.pyx"
 include "hits.pyx"
+include "opening.pyx"
+include "sweep.pyx"
 include "screen.pyx"
 include "desk.pyx"
 include "search.pyx"

@@ -71,27 +71,20 @@ cdef inline void aim(Probe* probe, const Layout* layout, const Cell* cell, bint 
         aim_grid(probe, layout, cell, radius)
 
 
-cdef inline double lane_value(Operation op, int32_t total, const float* step, float factor) noexcept nogil:
-    """tile_value for one row of a tile other than BYTE_DOT."""
-    cdef uint8_t[4] gaps
-    cdef float value
-    memcpy(gaps, &total, 4)
-    memcpy(&value, &total, 4)
-    if op == BYTE_GAP:
-        return max(gaps[0], gaps[1], gaps[2], gaps[3])
-    return step[PANEL] + <double>factor * total if op == BYTE_MIN else value
-
-
-cdef inline vf tile_value(Operation op, vi total, const float* steps, float factor) noexcept nogil:
-    cdef vf x
+cdef inline vf tile_value(
+    Operation op, vi total, const float* steps, const Probe* probe, bint clamped
+) noexcept nogil:
+    """What is tested against the limit. Unless `clamped`, it leaves out how far rows are outside a grid."""
+    cdef vf x, base
     if op >= FLOAT_DOT:
         return as_floats(total)
     if op == BYTE_GAP:
         return to_floats(bytes_greatest(total))
-    x = to_floats(total)
+    x, base = as_floats(vi_load(steps)), as_floats(vi_load(steps + PANEL))
     if op == BYTE_DOT:
-        x = vf_mul(x, as_floats(vi_load(steps)))
-    return vf_mul_add(x, vf_set(factor), as_floats(vi_load(steps + PANEL)))
+        return vf_mul_add(vf_mul(to_floats(total), x), vf_set(probe.factor), base)
+    base = vf_mul_add(to_floats(total), vf_set(-2), base)
+    return vf_add(base, vf_abs(vf_sub(x, vf_set(probe.outside)))) if clamped else base
 
 
 cdef inline uint64_t passing_rows(
@@ -103,7 +96,7 @@ cdef inline uint64_t passing_rows(
     cdef int v
     for v in range(TILE_VECTORS):
         value = tile_value(
-            op, vi_add(vi_load(sums + v * LANES), vi_set(extra)), steps + v * LANES, probe.factor
+            op, vi_add(vi_load(sums + v * LANES), vi_set(extra)), steps + v * LANES, probe, True
         )
         mask |= <uint64_t>vf_le(value, vf_set(probe.limit)) << v * LANES
     return mask
@@ -139,7 +132,8 @@ cdef inline void take_burst(
     cdef const Layout* layout = screen.layout
     cdef const int32_t* slots = layout.slots + cell.first
     cdef double[SPAN] steps, bases, totals, numbers
-    cdef const float* step = NULL
+    cdef const float* step
+    cdef const uint8_t* gaps
     cdef Py_ssize_t i
     cdef double key
     if op == BYTE_DOT and screen.own_codes:
@@ -156,11 +150,17 @@ cdef inline void take_burst(
                 probe, cell, vd_load_n(&steps[i], n - i, 0), vd_load_n(&bases[i], n - i, 0),
                 vd_load_n(&totals[i], n - i, 0), vd_load(&numbers[i]), first_lanes(n - i),
             )
+    elif op == BYTE_MIN:
+        for i in range(n):
+            step = step_of(layout, cell, rows[i])
+            take_on_grid(probe, cell, step[PANEL] - 2.0 * sums[i], step[0], slots[rows[i]])
+    elif op == BYTE_GAP:
+        for i in range(n):
+            gaps = <const uint8_t*>(sums + i)
+            take_on_grid(probe, cell, max(gaps[0], gaps[1], gaps[2], gaps[3]), 0, slots[rows[i]])
     else:
         for i in range(n):
-            if op == BYTE_MIN:
-                step = step_of(layout, cell, rows[i])
-            take_value(probe, layout, cell, op >= FLOAT_DOT, lane_value(op, sums[i], step, probe.factor), slots[rows[i]])
+            take_float(probe, layout, cell, (<const float*>sums)[i], slots[rows[i]])
 
 
 cdef void take_hits(Operation op, Screen* screen, const Cell* cell, Probe* probe) noexcept nogil:
@@ -206,91 +206,10 @@ cdef void take_tile(
         if op < FLOAT_DOT and probe.held != NULL:
             memcpy(probe.held + row, sums, 4 * PANEL)
             continue
-        mask = passing_rows(BYTE_DOT, probe, steps, sums, 0) if op == BYTE_DOT else passing_rows(op, probe, steps, sums, 0)
+        if op == BYTE_DOT:
+            mask = passing_rows(BYTE_DOT, probe, steps, sums, 0)
+        else:
+            mask = passing_rows(op, probe, steps, sums, 0)
         list_hits(probe.hits, mask, PANEL, cell, row, sums, 0)
         if probe.hits.n >= min(probe.pool.trigger - probe.pool.count, SPAN - 8):
             take_and_aim(op, screen, cell, probe)
-
-
-cdef inline float opening_limit(
-    Operation op, const Probe* probe, const Cell* cell, const float* steps, Py_ssize_t stride,
-    Py_ssize_t panels, Py_ssize_t k,
-) noexcept nogil:
-    """A little above the k-th least held value: the k-th least of the least values of 2k or more groups."""
-    cdef Py_ssize_t count = min(panels, ceil_div(2 * k, PANEL)) * PANEL, panel, i = 0
-    cdef float[FIRST_ROWS] least
-    cdef double[FIRST_ROWS + 8] keys
-    # The value at distance 0, so that the keys are not negative. Wild rows' values are raised to it.
-    cdef float lowest = -min(probe.square / cell.unit / cell.unit if op == BYTE_DOT else probe.blur, 1e30)
-    cdef vi sums
-    cdef vf value, floor_value = vf_set(lowest)
-    cdef int v
-    for panel in range(panels):
-        for v in range(TILE_VECTORS):
-            sums = vi_load(probe.held + panel * PANEL + v * LANES)
-            value = tile_value(op, sums, steps + panel * stride + v * LANES, probe.factor)
-            value = vf_min(
-                vf_max(value, floor_value),
-                vf_set(FLT_MAX) if panel * PANEL < count else as_floats(vi_load(&least[i + v * LANES])),
-            )
-            vi_store(&least[i + v * LANES], as_bits(value))
-        i = i + PANEL if i + PANEL < count else 0
-    while 2 * count >= 5 * k and count % (2 * LANES) == 0:
-        count //= 2
-        for i in range(count // LANES):
-            value = vf_min(
-                as_floats(vi_load(&least[i * LANES])), as_floats(vi_load(&least[count + i * LANES]))
-            )
-            vi_store(&least[i * LANES], as_bits(value))
-    for i in range(0, count, 8):
-        vd_store(&keys[i], vd_sub(vd_load_floats_n(&least[i], count - i), vd_set(lowest)))
-    return lowest + kth_smallest(keys, count, k, k // 16, keys)
-
-
-cdef inline void take_held(
-    Operation op, Screen* screen, const Cell* cell, Py_ssize_t n, Probe* probe, int32_t extra, uint64_t* taken
-) noexcept nogil:
-    """Take the held rows that pass and are not yet `taken`."""
-    cdef const float* steps = step_of(screen.layout, cell, 0)
-    cdef Py_ssize_t stride = panel_words(screen.layout), row
-    cdef uint64_t mask
-    cdef int i
-    for row in range(0, n, 64):
-        mask = 0
-        for i in range(SPAN // PANEL):
-            if row + i * PANEL < n:
-                mask |= passing_rows(op, probe, steps, probe.held + row + i * PANEL, extra) << i * PANEL
-                steps += stride
-        mask &= ~taken[row >> 6]
-        taken[row >> 6] = mask
-        list_hits(probe.hits, mask, SPAN, cell, row, probe.held + row, extra)
-        if probe.hits.n >= SPAN - 8 or row + SPAN >= n:
-            take_hits(op, screen, cell, probe)
-
-
-cdef inline void open_with_best(
-    Operation op, Screen* screen, const Cell* cell, Py_ssize_t n, Probe* probe
-) noexcept nogil:
-    """Take the held sums of a query's first n rows: the most promising first, then the rest as usual.
-
-    In row order, the reach would shrink slowly and let several times as many through.
-    """
-    cdef const Layout* layout = screen.layout
-    cdef Pool* pool = probe.pool
-    cdef uint32_t start = probe.start
-    cdef uint64_t[FIRST_SPANS] taken
-    cdef int i
-    for i in range(ceil_div(n, SPAN)):
-        taken[i] = 0
-    probe.limit = opening_limit(
-        op, probe, cell, step_of(layout, cell, 0), panel_words(layout), ceil_div(n, PANEL), pool.bench.k,
-    )
-    pool.trigger = pool.bench.limit
-    take_held(op, screen, cell, n, probe, 0, taken)
-    serve(screen, 0)
-    tighten(pool)
-    aim(probe, layout, cell, False)
-    take_held(op, screen, cell, n, probe, <int32_t>(<uint32_t>probe.start - start), taken)
-    probe.held = NULL
-    if probe.reach != pool.reach:
-        aim(probe, layout, cell, False)

@@ -67,7 +67,8 @@ cdef void inspect(
     if checked:
         traits.flags |= OUT_OF_RANGE * (vf_le(poison, poison) != (1 << LANES) - 1)
     if not is_safe:
-        traits.flags |= OUT_OF_RANGE * (vd_sum(allowed) != round_up(n, 8) - checked) | TINY * (vd_sum(tiny) > 0)
+        traits.flags |= OUT_OF_RANGE * (vd_sum(allowed) + checked != round_up(n, 8))
+        traits.flags |= TINY * (vd_sum(tiny) > 0)
 
 
 cdef Traits inspect_rows(
@@ -109,6 +110,21 @@ cdef void copy_rows(const Rows* rows, Py_ssize_t start, Py_ssize_t n, char* out)
             gather_items(rows, first + i * rows.row_step, rows.item_size, out + i * width)
 
 
+cdef inline bint lengths_by_column(const Rows* rows, Py_ssize_t first, double* lengths) noexcept nogil:
+    """For 256 rows of too few columns to fill a vector. Returns whether any is 0."""
+    cdef const char* values = rows.data + first * rows.row_step
+    cdef double[256] column
+    cdef Py_ssize_t i, j, zeros = 0
+    for j in range(rows.d):
+        widen(rows.kind, values + j * rows.column_step, rows.row_step, 256, column)
+        for i in range(256):
+            lengths[i] = (lengths[i] if j else 0) + column[i] * column[i]
+    for i in range(256):
+        lengths[i] = sqrt(lengths[i])
+        zeros += lengths[i] == 0
+    return zeros > 0
+
+
 cdef bint measure_lengths(
     const Rows* rows, Py_ssize_t first, Py_ssize_t n, bint tiny, double* room, double* lengths
 ) noexcept nogil:
@@ -118,16 +134,9 @@ cdef bint measure_lengths(
     cdef unsigned small = 0
     cdef Run eight
     cdef vd found
-    cdef double[256] column
-    cdef Py_ssize_t done = n & ~255 if rows.d <= 4 else 0  # so few columns are best taken one at a time
+    cdef Py_ssize_t done = n & ~255 if rows.d <= 4 else 0
     for i in range(0, done, 256):
-        for j in range(rows.d):
-            widen(rows.kind, rows.data + (first + i) * rows.row_step + j * rows.column_step, rows.row_step, 256, column)
-            for count in range(256):
-                lengths[i + count] = (lengths[i + count] if j else 0) + column[count] * column[count]
-        for j in range(i, i + 256):
-            lengths[j] = sqrt(lengths[j])
-            small |= lengths[j] == 0
+        small |= lengths_by_column(rows, first + i, lengths + i)
     for i in range(done, n, 8):
         count = min(8, n - i)
         eight = read_run(rows, first + i, count, room)

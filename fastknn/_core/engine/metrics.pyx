@@ -231,34 +231,3 @@ cdef inline double key_of_distance(const Space* space, double value) noexcept no
     if space.family == HAVERSINE:
         value = 2 * sin(value / 2) if value < 3.14 else 2
     return key_of_length(space, value)
-
-
-cdef double[11] SINE_TERMS = [(-1) ** n / math.factorial(2 * n + 1) for n in range(11)]
-
-
-cdef inline vd sine(vd x) noexcept nogil:
-    """Within 2e-15, for |x| <= 7: Taylor's series to the 21st power, after taking off half turns."""
-    cdef vd turns = nearest_integer(vd_mul(x, vd_set(1 / M_PI))), total, square
-    cdef int n
-    x = vd_mul_add(turns, vd_set(-M_PI), x)
-    square, total = vd_mul(x, x), vd_set(SINE_TERMS[10])
-    for n in range(9, -1, -1):
-        total = vd_mul_add(total, square, vd_set(SINE_TERMS[n]))
-    turns = vd_sub(vd_abs(turns), vd_set(1))  # 0 where the sign changes, else +-1
-    return vd_mul(vd_mul(x, total), vd_mul_add(vd_abs(turns), vd_set(2), vd_set(-1)))
-
-
-cdef void to_sphere(vd latitudes, vd longitudes, double* columns, Py_ssize_t stride) noexcept nogil:
-    """Write 8 points as 3 columns."""
-    cdef vd ring = sine(vd_sub(vd_set(M_PI / 2), vd_abs(latitudes)))
-    vd_store(columns, vd_mul(ring, sine(vd_sub(vd_set(M_PI / 2), vd_abs(longitudes)))))
-    vd_store(columns + stride, vd_mul(ring, sine(longitudes)))
-    vd_store(columns + 2 * stride, sine(latitudes))
-
-
-cdef inline void point_on_sphere(const double* angles, double* point) noexcept nogil:
-    """`point` may be `angles` itself."""
-    cdef double[24] columns
-    to_sphere(vd_set(angles[0]), vd_set(angles[1]), columns, 8)
-    vd_store(point, vd_set(0))
-    point[0], point[1], point[2] = columns[0], columns[8], columns[16]

@@ -136,11 +136,14 @@ cdef double kth_smallest(
 
 
 cdef void sort_by_insertion(double* distances, double* rows, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t i
+    """For pairs that are nearly in order."""
+    cdef Py_ssize_t i, j
     for i in range(1, n):
-        while i and (distances[i] < distances[i - 1]) | (distances[i] == distances[i - 1]) & (rows[i] < rows[i - 1]):
-            distances[i], distances[i - 1], rows[i], rows[i - 1] = distances[i - 1], distances[i], rows[i - 1], rows[i]
-            i -= 1
+        for j in range(i, 0, -1):
+            if precedes(distances, rows, j - 1, j):
+                break
+            distances[j], distances[j - 1] = distances[j - 1], distances[j]
+            rows[j], rows[j - 1] = rows[j - 1], rows[j]
 
 
 cdef inline void sort_few(double* distances, double* rows, Py_ssize_t n, int size) noexcept nogil:
@@ -233,7 +236,7 @@ cdef void sort_pairs(
 cdef inline bint precedes(
     const double* distances, const double* rows, Py_ssize_t a, Py_ssize_t b
 ) noexcept nogil:
-    return distances[a] < distances[b] or (distances[a] == distances[b] and rows[a] < rows[b])
+    return (distances[a] < distances[b]) | (distances[a] == distances[b]) & (rows[a] < rows[b])  # no branch
 
 
 cdef struct Entry:

@@ -1,7 +1,6 @@
 # Packing one cell: a run of rows that share an origin, as panels of byte codes.
 
-cdef enum:
-    CENTRE_SAMPLE = 24  # points that place a cell's origin
+cdef double FARTHEST = 2.0**100  # steps outside a grid: panels record no more
 
 
 cdef struct Packing:
@@ -17,8 +16,8 @@ cdef struct Packer:
     double* point  # room for 8
     double* points  # all of a projected cell's; else a sample
     double* gaps  # from the cell's origin to 8 of them, column by column
-    double* steps  # of each row
-    double* sizes  # of its codes under SQUARES; otherwise their total
+    double* steps  # each row's Code.step and Code.size; on a grid, its Code.outside and Code.total
+    double* sizes
 
 
 cdef inline Py_ssize_t code_words(const Layout* layout) noexcept nogil:
@@ -45,28 +44,19 @@ cdef Py_ssize_t carve_packer(Packer* packer, const Packing* job, char* base) noe
     return cursor - <uintptr_t>base
 
 
-cdef inline const double* read_slot(
-    const Layout* layout, const Cell* cell, Py_ssize_t i, double* point
-) noexcept nogil:
-    """The point of a cell's i-th row. A later one is fetched meanwhile; any sooner would delay this one."""
-    cdef const int32_t* rows = layout.slots + cell.first
-    cdef Py_ssize_t ahead = i + rows_ahead(&layout.rows)
-    read_point(layout, rows[i], point)
-    if ahead < cell.n:
-        prefetch_row(&layout.rows, rows[ahead])
-    return point
-
-
 cdef void project_cell(Packer* packer, const Layout* layout, const Cell* cell) noexcept nogil:
     """Project a cell's rows into packer.points, and write each one's Record and whole codes."""
     cdef const Projection* projection = &layout.projection
-    cdef const double* point
+    cdef const int32_t* rows = layout.slots + cell.first
+    cdef const double* point = packer.point
     cdef Record* record
     cdef double steps = 1
     cdef Code code
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, ahead = rows_ahead(&layout.rows)
     for i in range(cell.n):
-        point = read_slot(layout, cell, i, packer.point)
+        read_point(layout, rows[i], packer.point)
+        if i + ahead < cell.n:  # any sooner, it would delay this row
+            prefetch_row(&layout.rows, rows[i + ahead])
         record = <Record*>record_of(layout, cell.first + i)
         if not are_own_codes(layout):
             steps = own_steps(point, projection.origin, layout.space.padded, ROW_RANGE)
@@ -82,45 +72,8 @@ cdef void project_cell(Packer* packer, const Layout* layout, const Cell* cell) n
             )
 
 
-cdef inline void widen_box(double* box, Py_ssize_t padded, const double* point) noexcept nogil:
-    cdef Py_ssize_t j
-    for j in range(0, padded, 8):
-        vd_store(box + j, vd_min(vd_load(box + j), vd_load(point + j)))
-        vd_store(box + padded + j, vd_max(vd_load(box + padded + j), vd_load(point + j)))
-
-
-cdef inline void empty_box(double* box, Py_ssize_t padded) noexcept nogil:
-    cdef Py_ssize_t j
-    for j in range(padded):
-        box[j], box[padded + j] = INFINITY, -INFINITY
-
-
-cdef void place_centre(Packer* packer, const Layout* layout, const Cell* cell, double* origin) noexcept nogil:
-    cdef Py_ssize_t i, n = min(cell.n, CENTRE_SAMPLE), padded = layout.space.padded
-    if layout.projection.m:
-        find_centre(packer.points, cell.n, layout.cell_d, origin)
-        return
-    for i in range(n):
-        prefetch_row(&layout.rows, layout.slots[cell.first + i * cell.n // n])
-    for i in range(n):
-        read_point(layout, layout.slots[cell.first + i * cell.n // n], packer.points + i * padded)
-    find_centre(packer.points, n, padded, origin)
-
-
-cdef double place_grid(Packer* packer, const Layout* layout, const Cell* cell, double* origin) noexcept nogil:
-    """Put the origin at the cell's lowest corner and return the step. Small integers land on the grid."""
-    cdef Py_ssize_t i, padded = layout.space.padded
-    cdef double span
-    empty_box(packer.points, padded)
-    for i in range(cell.n):
-        widen_box(packer.points, padded, read_slot(layout, cell, i, packer.point))
-    memcpy(origin, packer.points, 8 * padded)
-    span = span_around(packer.points + padded, origin, padded)
-    return 1 / floor(255 / span) if span <= 255 and span == floor(span) else span / 255 * (1 + 1e-15)
-
-
-cdef void summarise(Cell* cell, const Packer* packer, Norm norm) noexcept nogil:
-    """Find the extremes of a cell's codes, and its unit.
+cdef void summarise(Cell* cell, const Packer* packer) noexcept nogil:
+    """Under SQUARES, find the extremes of a cell's codes, and its unit.
 
     Float32 can't hold bases for rows a billion times wider than most, such as those with a fill value.
     If such wild rows are few, they are left out of the unit, and every query measures them.
@@ -134,12 +87,12 @@ cdef void summarise(Cell* cell, const Packer* packer, Norm norm) noexcept nogil:
         widest, size = vd_max(widest, vd_load(steps + i)), vd_max(size, vd_load(packer.sizes + i))
     if 4 * wild > cell.n:
         limit, wild = vd_set(INFINITY), 0
-    for i in range(0, n if norm == SQUARES else 0, 8):
+    for i in range(0, n, 8):
         step = vd_select(vd_le(vd_load(steps + i), limit), vd_load(steps + i), vd_set(0))
         unit, total = vd_max(unit, step), vd_add(total, step)
         squares = vd_max(squares, vd_mul(vd_mul(step, step), vd_load(packer.sizes + i)))
     cell.widest, cell.size = vd_greatest(widest), sqrt(vd_greatest(size))
-    cell.unit = vd_greatest(unit) if norm == SQUARES else cell.widest
+    cell.unit = vd_greatest(unit)
     cell.longest = sqrt(vd_greatest(squares)) * (1 + 1e-15)
     cell.radius = min(cell.size * vd_sum(total) / (n - wild), cell.longest)
 
@@ -153,80 +106,15 @@ cdef void finish_panels(const Layout* layout, Cell* cell, const Packer* packer) 
     for i in range(0, round_up(cell.n, PANEL), 8):
         slot, real = <float*>slot_of(layout, cell, i), first_lanes(cell.n - i)
         step, base = vd_load_n(packer.steps + i, cell.n - i, 0), vd_load_n(packer.sizes + i, cell.n - i, 0)
-        tame = vd_le(step, vd_set(cell.unit))
-        step = vd_select(tame, vd_mul(step, vd_set(1 / cell.unit)), vd_set(0))
         if layout.space.norm == SQUARES:
+            tame = vd_le(step, vd_set(cell.unit))
+            step = vd_select(tame, vd_mul(step, vd_set(1 / cell.unit)), vd_set(0))
             base = vd_sub(vd_mul(base, vd_set(1 - 2.0**-19)), vd_set(cell.error * cell.error))
             base = vd_select(tame, vd_mul(vd_mul(step, step), base), vd_set(-FLT_MAX))
-        vd_store_floats(slot + words * PANEL, step)
+        vd_store_floats(slot + words * PANEL, vd_min(step, vd_set(FARTHEST)))
         vd_store_floats(slot + (words + 1) * PANEL, vd_select(real, base, vd_set(INFINITY)))
         for w in range(0 if real else words):
             memset(slot + w * PANEL, 0, 32)
-
-
-cdef inline void turn_gaps(
-    Kind kind, const void** points, Py_ssize_t d, const double* origin, double* box, Py_ssize_t boxed,
-    double* gaps,
-) noexcept nogil:
-    cdef vd[8] square
-    cdef vd low, high, x
-    cdef Py_ssize_t j
-    cdef int i
-    for j in range(0, boxed, 8):
-        low, high = vd_load(box + j), vd_load(box + boxed + j)
-        for i in range(8):
-            x = load_lanes(kind, points[i], j, min(8, d - j))
-            low, high = vd_min(low, x), vd_max(high, x)
-        vd_store(box + j, low)
-        vd_store(box + boxed + j, high)
-    for j in range(0, d, 8):
-        for i in range(8):
-            square[i] = vd_sub(load_lanes(kind, points[i], j, min(8, d - j)), vd_load(origin + j))
-        vd_transpose(square)
-        for i in range(8):
-            vd_store(gaps + 8 * (j + i), square[i])
-
-
-cdef void read_gaps(
-    const Layout* layout, const Cell* cell, Py_ssize_t first, double* room, double* box, double* gaps
-) noexcept nogil:
-    """From a cell's origin to 8 of its points, column by column; past the end, the last is repeated.
-
-    `room` holds 8 points, or with a projection all the cell's. If there is a `box`, it is widened.
-    """
-    cdef Py_ssize_t i, boxed = round_up(layout.tree.d, 8) if box else 0
-    cdef const int32_t* slots = layout.slots + cell.first
-    cdef const void* points[9]
-    cdef double[8] rows
-    cdef Kind kind = FLOAT64
-    for i in range(8):
-        points[i], rows[i] = room + min(first + i, cell.n - 1) * layout.cell_d, slots[min(first + i, cell.n - 1)]
-    if not layout.projection.m:
-        for i in range(first + 8, min(first + 16, cell.n)):
-            prefetch_row(&layout.rows, slots[i])
-        kind = find_points(layout, rows, 8, False, room, points)
-    if kind == FLOAT32:
-        turn_gaps(FLOAT32, points, layout.cell_d, cell.origin, box, boxed, gaps)
-    else:
-        turn_gaps(FLOAT64, points, layout.cell_d, cell.origin, box, boxed, gaps)
-
-
-cdef inline vd measure_gaps(const double* gaps, Py_ssize_t words, vd* squares) noexcept nogil:
-    """The spans of 8 points, and their `squares` for tile_steps."""
-    cdef vd[2] spans, sums
-    cdef Py_ssize_t w, start = 0, lap = lap_words(4 * words)
-    cdef vd x
-    cdef int i
-    spans[0] = spans[1] = squares[0] = vd_set(0)
-    while start < words:
-        sums[0] = sums[1] = vd_set(0)
-        for w in range(start, min(start + lap, words)):
-            for i in range(4):
-                x = vd_load(gaps + 32 * w + 8 * i)
-                spans[i & 1], sums[i >> 1] = vd_max(spans[i & 1], vd_abs(x)), vd_mul_add(x, x, sums[i >> 1])
-        squares[0] = vd_max(squares[0], vd_max(sums[0], sums[1]))
-        start += lap
-    return vd_max(spans[0], spans[1])
 
 
 cdef inline vd encode_eight(
@@ -237,7 +125,7 @@ cdef inline vd encode_eight(
     cdef int32_t* slot = slot_of(layout, cell, first)
     cdef const double* gaps = packer.gaps
     cdef Tally tally = empty_tally()
-    cdef vd word, squares, steps = vd_set(1 if norm == SQUARES else 1 / cell.widest)
+    cdef vd whole, word, squares, steps = vd_set(1 if norm == SQUARES else 1 / cell.unit)
     cdef int i, offset = 0 if norm != SQUARES else ROW_OFFSET or 128  # no byte of a sum may be negative
     if norm == SQUARES and not layout.sizes:
         steps = measure_gaps(gaps, words, &squares)
@@ -245,13 +133,12 @@ cdef inline vd encode_eight(
     for w in range(words):
         word = vd_set(ROUNDER + offset * <double>0x01010101)
         for i in range(4):
-            word = vd_mul_add(
-                round_codes(norm, vd_mul(vd_load(gaps + 32 * w + 8 * i), steps), &tally), vd_set(1 << 8 * i), word
-            )
+            whole = round_codes(norm, vd_mul(vd_load(gaps + 32 * w + 8 * i), steps), &tally)
+            word = vd_mul_add(whole, vd_set(1 << 8 * i), word)
         vd_store_words(slot + w * PANEL, word)
         for i in range(8 if offset > ROW_OFFSET else 0):
             slot[w * PANEL + i] ^= <int32_t>0x80808080U
-    vd_store(packer.steps + first, vd_div(vd_set(1), steps) if norm == SQUARES else vd_set(cell.widest))
+    vd_store(packer.steps + first, vd_div(vd_set(1), steps) if norm == SQUARES else tally.outside)
     vd_store(packer.sizes + first, tally.size if norm == SQUARES else tally.total)
     return tally.error
 
@@ -270,9 +157,9 @@ cdef void pack_cell(void* context, Py_ssize_t item, int thread) noexcept nogil:
     if layout.projection.m:
         project_cell(&packer, layout, cell)
     if norm != SQUARES and not layout.floats_only:
-        cell.widest = place_grid(&packer, layout, cell, <double*>cell.origin)
+        place_grid(layout, cell, packer.points, packer.gaps)
     elif job.shared_origin == NULL:
-        place_centre(&packer, layout, cell, <double*>cell.origin)
+        place_centre(layout, cell, packer.points, <double*>cell.origin)
     empty_box(box, boxed)
     for i in range(0, cell.n, 8):
         read_gaps(layout, cell, i, packer.points if layout.projection.m else packer.point, box, packer.gaps)
@@ -281,7 +168,7 @@ cdef void pack_cell(void* context, Py_ssize_t item, int thread) noexcept nogil:
         elif norm == SQUARES:
             most = vd_max(most, encode_eight(SQUARES, &packer, layout, cell, i))
         else:
-            most = vd_max(most, encode_eight(ABSOLUTES if norm == ABSOLUTES else LARGEST, &packer, layout, cell, i))
+            most = vd_max(most, encode_eight(grid_norm(norm), &packer, layout, cell, i))
     for i in range(cell.n):
         lowest = min(lowest, layout.slots[cell.first + i])
     cell.lowest_row = lowest
@@ -289,7 +176,13 @@ cdef void pack_cell(void* context, Py_ssize_t item, int thread) noexcept nogil:
         cell.widest = max(vd_greatest(most), LEAST_SPAN) / 255
         return
     cell.error = error_of(norm, vd_greatest(most))
-    summarise(cell, &packer, norm)
+    if norm == SQUARES:
+        summarise(cell, &packer)
+    else:
+        most = vd_set(0)
+        for i in range(0, cell.n, 8):
+            most = vd_max(most, vd_load(packer.steps + i))
+        cell.outside = vd_greatest(most)
     finish_panels(layout, cell, &packer)
     for i in range(cell.n if layout.sizes else 0):
         layout.sizes[cell.first + i] = <int32_t>packer.sizes[i]

@@ -176,51 +176,6 @@ def projected(Segment segment, basis, n_jobs):
     return result
 
 
-cdef void find_centre(const double* points, Py_ssize_t n, Py_ssize_t padded, double* centre) noexcept nogil:
-    """The mean of medians of three of n points: nearly as steady as the mean, but deaf to outliers.
-
-    Summing differences from the first median makes it exact in a constant column, however large.
-    """
-    cdef Py_ssize_t i, j, triples = ceil_div(n, 3)
-    cdef vd a, b, c, total, first = vd_set(0)
-    for j in range(0, padded, 8):
-        total = vd_set(0)
-        for i in range(triples):
-            a = vd_load(points + i * padded + j)
-            b = vd_load(points + min(i + triples, n - 1) * padded + j)
-            c = vd_load(points + min(i + 2 * triples, n - 1) * padded + j)
-            a = vd_max(vd_min(a, b), vd_min(vd_max(a, b), c))
-            first = first if i else a
-            total = vd_add(total, vd_sub(a, first))
-        vd_store(centre + j, vd_add(first, vd_mul(total, vd_set(1.0 / triples))))
-
-
-cdef cnp.ndarray centre_of(Segment segment):
-    """A point in the middle of the members."""
-    cdef Segment sample = segment.sample(96)
-    cdef Py_ssize_t i, n = sample.layout.n_members, padded = sample.layout.space.padded
-    cdef double[:, ::1] points = np.empty((n, padded))
-    cdef double[::1] centre = np.empty(padded)
-    for i in range(n):
-        read_point(&sample.layout, member(&sample.layout, i), &points[i, 0])
-    find_centre(&points[0, 0], n, padded, &centre[0])
-    return centre.base
-
-
-cdef const double* place_origin(Segment segment) except NULL:
-    """For codes that all rows share: the centre or, for own codes, the nearest point at which they fit."""
-    cdef Layout* layout = &segment.layout
-    cdef double* origin = <double*>segment.hold(centre_of(segment))
-    cdef Traits traits = layout.rows.traits
-    cdef Py_ssize_t j
-    layout.lowest_code, layout.highest_code = -INFINITY, INFINITY
-    for j in range(layout.space.d if are_own_codes(layout) else 0):
-        origin[j] = min(max(floor(origin[j] + 0.5), traits.high - OWN_RANGE), traits.low + OWN_RANGE + 1)
-        layout.lowest_code = max(layout.lowest_code, origin[j] - OWN_RANGE - 1)
-        layout.highest_code = min(layout.highest_code, origin[j] + OWN_RANGE)
-    return origin
-
-
 def directions(Segment segment):
     """Each member's direction from the centre, as a float32 unit vector, and its distance. For a sample."""
     cdef const Layout* layout = &segment.layout

@@ -107,6 +107,7 @@ cdef inline Py_ssize_t walk(
     cdef Py_ssize_t scanned = 0, start, n
     cdef int32_t child = ~home, place = tree.leaf_parents[home]
     cdef unsigned lane = place & 7
+    cdef bint likely
     cdef vd keys
     # The way down to the home leaf is known, so its boxes are all tested at once and not in turn.
     while True:
@@ -126,7 +127,8 @@ cdef inline Py_ssize_t walk(
             keys = box_keys(norm, layout, child, pool.point)
         else:
             start, n = tree.starts[~child], tree.starts[~child + 1] - tree.starts[~child]
-            scan_columns(norm, 1, LANES == 16 and n <= BLOCK, &pool, &layout.space, tree.columns + start, tree.stride, n)
+            likely = LANES == 16 and n <= BLOCK  # narrower vectors pay more for an offer than for a branch
+            scan_columns(norm, 1, likely, &pool, &layout.space, tree.columns + start, tree.stride, n)
             scanned += n
             keys = vd_load(level.keys)
         while not vd_le(keys, vd_set(pool.reach)):
@@ -169,7 +171,7 @@ cdef inline void scan_for_all(
     const double* columns,
 ) noexcept nogil:
     cdef const Rows* rows = &layout.rows
-    cdef Py_ssize_t q = 0, count, share = 0
+    cdef Py_ssize_t q = 0, count, share = 0, stride = round_up(n, BLOCK)
     cdef const char* ahead = rows.data + (first + n) * rows.row_step
     cdef bint likely = first + n <= 32 * min(pools[0].bench.k, rows.n)
     if layout.members == NULL and rows.row_step == rows.d * rows.item_size and outgrows_cache(layout):
@@ -179,9 +181,9 @@ cdef inline void scan_for_all(
         if share:
             prefetch_bytes(ahead + q * share, count * share)
         if count > 1:
-            scan_columns(norm, POINTS_TOGETHER, likely, pools + q, &layout.space, columns, round_up(n, BLOCK), n)
+            scan_columns(norm, POINTS_TOGETHER, likely, pools + q, &layout.space, columns, stride, n)
         else:
-            scan_columns(norm, 1, likely, pools + q, &layout.space, columns, round_up(n, BLOCK), n)
+            scan_columns(norm, 1, likely, pools + q, &layout.space, columns, stride, n)
         q += count
 
 

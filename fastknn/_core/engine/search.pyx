@@ -66,9 +66,14 @@ cdef class Searcher:
         return self.counts[0], self.counts[1], self.counts[2]
 
     cpdef double weight(self, Py_ssize_t n, Py_ssize_t k) noexcept:
-        """What a call with n queries adds to `asked`. Reading the rows at all costs about 4 queries."""
+        """What a call with n queries adds to `asked`. Reading the rows at all costs about 4 queries.
+
+        The larger k is, the less of a scan any structure saves, and the less a query counts.
+        """
         cdef const Space* space = &self.layouts.space
-        cdef double saved = 1 if space.family == MINKOWSKI else 1 - share_of_scan(self.layouts, self.n_rows, k)
+        cdef double saved = 1
+        if space.family != MINKOWSKI:
+            saved -= share_of_scan(self.layouts, self.n_rows, k)
         if space.d <= NARROW and 3 * k <= self.n_rows:  # a tree or links may still pay
             saved = max(saved, 0.5)
         return (n + 4) * min(max(1.25 * saved, 0), 1)

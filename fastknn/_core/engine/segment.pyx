@@ -26,9 +26,10 @@ cdef struct Cell:
     Py_ssize_t first, n  # its slots
     Py_ssize_t lowest_row
     double unit  # the largest step, wild rows aside; a panel's steps and bases are in this unit
-    double widest  # the largest step of all
+    double widest  # no row is over 256 of these from the origin, in any column
     double error, size  # the largest Code.error, and the longest vector of codes
     double radius  # size times the mean step, or `longest` if that is less
+    double outside  # on a grid: the largest Code.outside, in steps
     double longest  # the largest step times length of codes
 
 
@@ -115,7 +116,7 @@ cdef inline Kind find_points(
 ) noexcept nogil:
     """Find the points of n <= 8 rows, and at the last again: in place if possible, else in `room`.
 
-    Rows that will be `reused` always go there, converted once and aligned.
+    Rows that will be `reused` always go there, converted once, aligned and padded.
     """
     cdef bint in_place = reads_in_place(layout) and not reused
     cdef bint adjacent = not (in_place or reused) and n == 8 and layout.space.family <= CHEBYSHEV

@@ -284,7 +284,7 @@ cdef Tree plant(
 ) except *:
     """A tree over the members, with leaves of at most leaf_size >= 8 points. Its boxes are left unset."""
     cdef list temporary = []
-    cdef Py_ssize_t n = layout.n_members
+    cdef Py_ssize_t j, n = layout.n_members
     cdef int threads = threads_for(n_jobs, 4.0 * n * (layout.space.d + 4))
     cdef Tree tree
     cdef Reader reader
@@ -295,6 +295,8 @@ cdef Tree plant(
     tree.columns = <double*>allocate(columns_owner, 8 * (tree.d + 1) * tree.stride)
     tree.forks = <Fork*>allocate(owner, sizeof(Fork) * (TOP_FORKS + n // 4))
     run(fill_columns, &job, ceil_div(n, job.block), threads)
+    for j in range(tree.d):  # scans read whole blocks, and a NaN in one would hide its points
+        memset(tree.columns + j * tree.stride + n, 0, 8 * (tree.stride - n))
     grow_forks(&tree, n, leaf_size, threads)
     with nogil:
         fold(&tree, Branch(0, n, 0, &tree.root), leaf_size)
