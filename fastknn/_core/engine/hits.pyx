@@ -71,10 +71,7 @@ cdef inline void aim(Probe* probe, const Layout* layout, const Cell* cell, bint 
         aim_grid(probe, layout, cell, radius)
 
 
-cdef inline vf tile_value(
-    Operation op, vi total, const float* steps, const Probe* probe, bint clamped
-) noexcept nogil:
-    """What is tested against the limit. Unless `clamped`, it leaves out how far rows are outside a grid."""
+cdef inline vf tile_value(Operation op, vi total, const float* steps, const Probe* probe) noexcept nogil:
     cdef vf x, base
     if op >= FLOAT_DOT:
         return as_floats(total)
@@ -83,8 +80,7 @@ cdef inline vf tile_value(
     x, base = as_floats(vi_load(steps)), as_floats(vi_load(steps + PANEL))
     if op == BYTE_DOT:
         return vf_mul_add(vf_mul(to_floats(total), x), vf_set(probe.factor), base)
-    base = vf_mul_add(to_floats(total), vf_set(-2), base)
-    return vf_add(base, vf_abs(vf_sub(x, vf_set(probe.outside)))) if clamped else base
+    return vf_add(vf_mul_add(to_floats(total), vf_set(-2), base), vf_abs(vf_sub(x, vf_set(probe.outside))))
 
 
 cdef inline uint64_t passing_rows(
@@ -96,7 +92,7 @@ cdef inline uint64_t passing_rows(
     cdef int v
     for v in range(TILE_VECTORS):
         value = tile_value(
-            op, vi_add(vi_load(sums + v * LANES), vi_set(extra)), steps + v * LANES, probe, True
+            op, vi_add(vi_load(sums + v * LANES), vi_set(extra)), steps + v * LANES, probe
         )
         mask |= <uint64_t>vf_le(value, vf_set(probe.limit)) << v * LANES
     return mask

@@ -16,7 +16,7 @@ cdef inline float opening_limit(
     for panel in range(panels):
         for v in range(TILE_VECTORS):
             sums = vi_load(probe.held + panel * PANEL + v * LANES)
-            value = tile_value(op, sums, steps + panel * stride + v * LANES, probe, True)
+            value = tile_value(op, sums, steps + panel * stride + v * LANES, probe)
             value = vf_min(
                 vf_max(value, floor_value),
                 vf_set(FLT_MAX) if panel * PANEL < count else as_floats(vi_load(&least[i + v * LANES])),

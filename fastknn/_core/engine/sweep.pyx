@@ -25,21 +25,6 @@ cdef inline void run_laps(
             break
 
 
-cdef inline vf find_excess(
-    Operation op, int queries, Probe** group, const vi* sums, const float* steps, bint clamped, vf* excess
-) noexcept nogil:
-    """In each lane, how far each query's best row is above its limit. Returns the least."""
-    cdef vf value, least
-    cdef int q, v
-    for q in range(queries):
-        for v in range(TILE_VECTORS):
-            value = tile_value(op, sums[q * TILE_VECTORS + v], steps + v * LANES, group[q], clamped)
-            excess[q] = value if v == 0 else vf_min(excess[q], value)
-        excess[q] = vf_sub(excess[q], vf_set(group[q].limit))
-        least = excess[q] if q == 0 else vf_min(least, excess[q])
-    return least
-
-
 cdef inline void sweep(
     Operation op, int queries, Screen* screen, const Cell* cell, const int32_t* panel, Py_ssize_t row,
     Py_ssize_t stop, Probe** group,
@@ -53,7 +38,7 @@ cdef inline void sweep(
     cdef const float* steps
     cdef vi[TILE] sums
     cdef vf[TILE_QUERIES] excess
-    cdef vf least
+    cdef vf value, least
     cdef unsigned passing
     cdef bint narrow = NARROW_SUMS and op <= BYTE_MIN
     cdef int q, v
@@ -63,18 +48,22 @@ cdef inline void sweep(
         if narrow:
             run_laps(op, queries, &operands, group, sums, screen.sums)
         else:
-            for v in range(queries * TILE_VECTORS):
-                sums[v] = vi_set(group[v // TILE_VECTORS].start)
+            for q in range(queries):  # GCC unrolls no loop of over 16 turns, and the sums would be in memory
+                for v in range(TILE_VECTORS):
+                    sums[q * TILE_VECTORS + v] = vi_set(group[q].start)
             tile(op, TILE_VECTORS, queries, &operands, 0, operands.words, sums)
         steps = <const float*>operands.panel + operands.words * PANEL
-        if op == BYTE_MIN and cell.unit < cell.widest:
-            least = find_excess(op, queries, group, sums, steps, True, excess)
-        else:
-            least = find_excess(op, queries, group, sums, steps, False, excess)
+        for q in range(queries):
+            for v in range(TILE_VECTORS):
+                value = tile_value(op, sums[q * TILE_VECTORS + v], steps + v * LANES, group[q])
+                excess[q] = value if v == 0 else vf_min(excess[q], value)
+            excess[q] = vf_sub(excess[q], vf_set(group[q].limit))
+            least = excess[q] if q == 0 else vf_min(least, excess[q])
         if vf_le(least, vf_set(0)):
             passing = 0
-            for v in range(0 if narrow else queries * TILE_VECTORS):
-                vi_store(&screen.sums[v * LANES], sums[v])
+            for q in range(0 if narrow else queries):
+                for v in range(TILE_VECTORS):
+                    vi_store(&screen.sums[q * PANEL + v * LANES], sums[q * TILE_VECTORS + v])
             for q in range(queries):
                 passing |= <unsigned>(vf_le(excess[q], vf_set(0)) != 0) << q
             take_tile(op, screen, cell, row, steps, group, passing)
