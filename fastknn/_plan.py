@@ -71,11 +71,16 @@ def build(segment: Segment, asked: float, k: int, n_jobs: int | None) -> tuple[S
 
 def _slowness() -> float:
     """Of the engine's vector loops, against the widest. Its other steps cost the same everywhere."""
-    return 1 if _runtime.engine.WIDE else 2
+    return 1 if _runtime.engine.VECTOR_LANES == 16 else 2
 
 
 def _pair_cycles(segment: Segment) -> float:
     return (segment.shape[1] + 12) / TILE_RATE[segment.norm] * _slowness()
+
+
+def _fixed_cycles(k: int) -> float:
+    """What the screen costs a query, however few rows it meets."""
+    return 2500 + 150 * k
 
 
 def _tree_cycles(n: int, d: int) -> float:
@@ -153,9 +158,9 @@ def _tree_if_quick(
 ) -> tuple[Segment | None, float]:
     """A tree, if one on a sample costs a query less than the screen's fixed steps; or when to try one."""
     engine, (n, d) = _runtime.engine, segment.shape
-    if d > engine.NARROW_COLUMNS or segment.norm == "powers":
+    if d > engine.MOST_TREE_COLUMNS or segment.norm == "powers":
         return None, math.inf
-    size, fixed = min(n, TRIAL_ROWS), 2500 + 150 * k
+    size, fixed = min(n, TRIAL_ROWS), _fixed_cycles(k)
     trial = PYTHON_CYCLES + size * _tree_cycles(size, d)  # may come to nothing, so it counts four times
     beyond_cells = (n - size) * max(0, _tree_cycles(n, d) - 150 - 3 * d)
     trial_at = 4 * trial / (n * _pair_cycles(segment) + fixed) + beyond_cells / fixed
@@ -165,7 +170,7 @@ def _tree_if_quick(
     searcher, probes = engine.Searcher([tree]), segment.rows[:: max(1, len(segment.rows) // 16)]
     k = min(k, 1 + size // 16)
     searcher.query(probes, min(k + 1, size), 1, None)  # a probe may find itself
-    if searcher.work[0] * (d + 6) * 0.75 > (2500 + 150 * k) * len(probes):
+    if searcher.work[0] * (d + 6) * 0.75 > _fixed_cycles(k) * len(probes):
         return None, math.inf
     return (tree, math.inf) if size == n else _tree(segment, asked, n_jobs)
 

@@ -11,8 +11,8 @@ _Progress: TypeAlias = Callable[[float], object] | None
 _Floats: TypeAlias = NDArray[np.float32]
 
 METRICS: tuple[str, ...]
-NARROW_COLUMNS: int
-WIDE: bool
+MOST_TREE_COLUMNS: int
+VECTOR_LANES: int
 
 class Segment:
     rows: NDArray[Any]

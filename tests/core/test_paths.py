@@ -47,3 +47,15 @@ def test_any_shape_and_mode(force, kind, metric_p, path, n_threads, seed):
     others = n - (1 if groups is None else np.bincount(groups).max())
     if others and n * d < 8000:
         check_self(X, min(k, others), groups, *metric_p, index)
+
+
+@pytest.mark.parametrize("path", ["scan", "floats"])
+@pytest.mark.parametrize(("metric", "p"), [("euclidean", 2), ("minkowski", 3)])
+@pytest.mark.parametrize("d", [20, 100, 300])
+def test_measuring_in_mid_search_leaves_the_rows_in_hand_alone(force, path, metric, p, d):
+    """Ties at 0 beside a tiny value make the first queries measure, while the last has yet to see its row."""
+    force(path, 1)
+    for row in range(8, 200, 8):
+        X = np.zeros((200, d), np.float64)
+        X[row], X[-1, 0] = 1, 1e-200
+        check_query(X, X[[0, 0, 0, row]], 1, metric, p)

@@ -132,7 +132,17 @@ def test_grid_that_leaves_out_outliers(force, rng, path, far):
     for points, share in ((X, 8), (Q, 2)):
         n = len(points[::share])
         points[::share, 1] = far * rng.choice([-1, 1, 2], n) * (1 + 2.0 ** -rng.integers(2, 28, n))
-    check_edges(X, np.vstack([Q, 3 * Q[:8]]), "manhattan", ranks=(1, 2, 3, 5, 8, 60))
+    check_edges(X, np.vstack([Q, 3 * Q[:8]]), "manhattan", ranks=(1, 2, 3, 5, 8, *range(168, 192, 3)))
+
+
+def test_outliers_too_far_for_a_panel_to_record(force, rng):
+    """The nearer one is in a later segment with a coarser grid, and all other rows are excluded."""
+    force("flat")
+    X = np.vstack([rng.random((600, 3)), 100 * rng.random((200, 3))])
+    X[[0, -1], 0] = 3e40, 1e40
+    index = Index(X[:600], metric="manhattan")
+    index.add(X[600:])
+    check_self(X, 1, X[:, 0] > 1e9, "manhattan", 2, index)
 
 
 @pytest.mark.parametrize(("metric", "p"), [*((metric, 2) for metric in NORMS), ("minkowski", 3)])
@@ -220,14 +230,15 @@ def test_haversine_where_the_chord_is_coarse(force, rng, path, spacing):
     check_edges(X, np.vstack([Q, Q * [-1, 1] - [0, np.pi]]), "haversine")
 
 
-def test_haversine_chords_are_fine_at_every_angle(force, rng):
-    """Pairs that tie to within rounding, around each quarter turn, where the sine's series changes over."""
+@pytest.mark.parametrize("spacing", [1e-8, 1e-4])
+def test_haversine_chords_are_fine_at_every_angle(force, rng, spacing):
+    """Rings of near ties, at each quarter turn, where the sine's series changes over, and between them."""
     force("scan")
-    for latitude in (-1.57, -0.8, 0, 1e-3, 1.2):
-        for longitude in np.arange(-4, 5) * np.pi / 2 * (1 - 1e-9):
+    for latitude in (-1.57, 0, 1.2):
+        for longitude in np.arange(-8, 9) * np.pi / 4 * (1 - 1e-9):
             angles = rng.uniform(0, 2 * np.pi, 16)
             steps = np.column_stack([np.cos(angles), np.sin(angles) / np.cos(latitude)])
-            X = [latitude, longitude] + 1e-8 * steps * rng.uniform(1, 1 + 1e-6, (16, 1))
+            X = [latitude, longitude] + spacing * steps * rng.uniform(1, 1 + 1e-6, (16, 1))
             check_edges(X.clip(-2 * np.pi, 2 * np.pi), np.array([[latitude, longitude]]), "haversine")
 
 
@@ -278,7 +289,7 @@ CODE_RANGES = [
 @pytest.mark.parametrize(("low", "high"), CODE_RANGES)
 def test_integers_at_the_ends_of_the_codes(force, rng, low, high):
     """Rows that are their own codes, with queries that are too, that are out of range, or not whole."""
-    X, Q = (rng.choice([low, low + 1, high - 1, high], (n, 130)) for n in (200, 8))
+    X, Q = (rng.choice([low, low + 1, high - 1, high], (n, 128)) for n in (200, 8))
     X[:2], Q[:2] = [[low], [high]], [[low], [high]]
     for path, metric in (("flat", "euclidean"), ("projected", "euclidean"), *(("cells", m) for m in NORMS)):
         force(path)

@@ -1,11 +1,11 @@
 # What a tile's sums prove. For each kind of tile, `aim` turns a query's reach into the tile's test,
 #
-#     base[row] + factor * step[row] * sum  <=  limit          (float32 tiles:  sum <= limit)
+#     SQUARES:    base[row] + factor * step[row] * sum  <=  limit
+#     ABSOLUTES:  base[row] - 2 sum + |outside[row] - outside|  <=  limit      (other tiles:  sum <= limit)
 #
 # which every row within reach passes; and `take` turns a passing row's sum into bounds on its key.
 
 cdef enum:
-    SPAN = 64  # rows that one mask covers
     HITS = 2 * SPAN
 
 

@@ -14,7 +14,7 @@ cdef struct Waiting:
 
 
 cdef struct Screen:
-    int32_t[TILE_WORDS] sums  # of the last tile that passed a row; first, to be aligned
+    int32_t[TILE_WORDS] sums  # of the tile whose rows are being listed; first, to be aligned
     const Layout* layout
     bint own_codes  # of both the rows and the queries, so that sums of codes are exact
     Py_ssize_t piece, pieces  # search only every pieces-th cell, from this one
@@ -176,7 +176,7 @@ cdef void take_hits(Operation op, Screen* screen, const Cell* cell, Probe* probe
         return
     for at in range(0, n, 64):
         start = pool.count
-        take_burst(op, screen, cell, probe, &hits.rows[at], &hits.sums[at], min(n - at, 64))
+        take_burst(op, screen, cell, probe, &hits.rows[at], &hits.sums[at], min(n - at, SPAN))
         for i in range(start, pool.count if pool.count - start > 8 else 0):
             screen.doubtful += pool.high[i] > pool.reach
         offered(pool, start)

@@ -95,7 +95,7 @@ cdef double kth_smallest(
     const double* values, Py_ssize_t n, Py_ssize_t k, Py_ssize_t slack, double* spare
 ) noexcept nogil:
     """The k-th smallest (from 1) of n finite values that are not negative, or one of the `slack` after it,
-    or one that equals it in float32.
+    or one that equals it in float32 (beyond whose range that may be infinity).
 
     Up to k = 4 it is the k-th of 8 groups' least values: never smaller, and seldom much larger.
     `spare` holds n + 8.

@@ -12,7 +12,8 @@
 cdef enum:
     OUT_OF_MEMORY = 1
     TOO_FEW_FOUND = 2  # only if an array was given NaN after its check
-    BURST = 64 + 8  # the most that a search may write between two calls of `offered`
+    SPAN = 64  # rows that one mask covers
+    BURST = SPAN + 8  # the most that a search may write between two calls of `offered`
 
 
 # What the pools of one thread share.
@@ -20,7 +21,7 @@ cdef struct Bench:
     const Layout* layout  # the segment being searched
     bint exact_keys  # offers carry the contract's own sums, not bounds
     double caution  # the share of a byte code's worst error that upper bounds allow for: 1, or a guess
-    double* values  # room for 8 rows
+    double* values  # room for 8 rows. Any offer may overwrite it
     uint64_t* masks  # one for each row, if `shares_rows` can come true
     double* spare  # room to select among a pool's offers
     const int64_t* groups  # by the index's row numbers; NULL if rows aren't excluded by group

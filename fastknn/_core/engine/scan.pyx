@@ -6,9 +6,6 @@ cdef enum:
     BLOCK = 8 * BLOCK_VECTORS  # points whose keys are summed side by side
     SCAN_VALUES = 2048  # a scan turns about this many into columns at a time, in the L1 cache
     WIDEST_BY_COLUMN = 96  # a block of these stays in the L1 cache
-    NARROW = 32  # the most columns that _plan.py tries a tree on
-
-NARROW_COLUMNS, WIDE = NARROW, LANES == 16
 
 
 cdef inline void offer_norms(Pool* pool, const Space* space, vd norms, vd rows, unsigned mask) noexcept nogil:
@@ -163,7 +160,7 @@ cdef inline bint goes_by_column(const Space* space, Py_ssize_t n_pools) noexcept
 
 
 cdef inline Py_ssize_t scan_room(const Space* space, Py_ssize_t n_pools) noexcept nogil:
-    return (space.d + 1) * scan_rows(space) if goes_by_column(space, n_pools) else 0
+    return (space.d + 1) * scan_rows(space) if goes_by_column(space, n_pools) else 8 * space.padded
 
 
 cdef inline void scan_for_all(
@@ -228,7 +225,7 @@ cdef inline void meet_together(
 
 
 cdef void scan_by_row(
-    Pool** pools, Py_ssize_t n_pools, const Layout* layout, Py_ssize_t first, Py_ssize_t n
+    Pool** pools, Py_ssize_t n_pools, const Layout* layout, Py_ssize_t first, Py_ssize_t n, double* room
 ) noexcept nogil:
     """Up to 8 rows, which stay in the cache while the queries go by."""
     cdef const Space* space = &layout.space
@@ -238,7 +235,7 @@ cdef void scan_by_row(
     cdef Kind kind
     for i in range(8):
         rows[i] = member(layout, first + min(i, n - 1))
-    kind = find_points(layout, rows, 8, n_pools >= POINTS_TOGETHER, pools[0].bench.values, sources)
+    kind = find_points(layout, rows, 8, n_pools >= POINTS_TOGETHER, room, sources)
     while q + POINTS_TOGETHER <= n_pools:
         if space.norm == SQUARES:
             meet_together(SQUARES, pools + q, sources, rows, n, space.padded)
@@ -268,7 +265,7 @@ cdef void search_rows(
         if by_column:
             scan_by_column(pools, n_pools, layout, start, min(step, stop - start), room)
         else:
-            scan_by_row(pools, n_pools, layout, start, min(step, stop - start))
+            scan_by_row(pools, n_pools, layout, start, min(step, stop - start), room)
         start += step
         work += step * n_pools * layout.space.d
         if work > 1 << 16:

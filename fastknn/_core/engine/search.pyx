@@ -6,6 +6,9 @@ cdef enum:
     CACHED_CYCLES = 1 << 14  # a screen this short reads at most 512 KB
     BATCH_BYTES = 12 << 20  # the most pool memory in a batch
     ORDERED_TOGETHER = 1 << 19  # queries put in order of home leaf at a time
+    TRIAL_COLUMNS = 32  # the most that _plan.py tries a tree on
+
+MOST_TREE_COLUMNS, VECTOR_LANES = TRIAL_COLUMNS, LANES
 
 
 cdef double cycles_per_query(const Layout* layout, Py_ssize_t k) noexcept nogil:
@@ -74,7 +77,7 @@ cdef class Searcher:
         cdef double saved = 1
         if space.family != MINKOWSKI:
             saved -= share_of_scan(self.layouts, self.n_rows, k)
-        if space.d <= NARROW and 3 * k <= self.n_rows:  # a tree or links may still pay
+        if space.d <= TRIAL_COLUMNS and 3 * k <= self.n_rows:  # a tree or links may still pay
             saved = max(saved, 0.5)
         return (n + 4) * min(max(1.25 * saved, 0), 1)
 

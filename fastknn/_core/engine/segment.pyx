@@ -22,10 +22,10 @@ cdef struct Tree:
 
 cdef struct Cell:
     const double* origin
-    int32_t* panels  # each: the codes word by word, then PANEL float32 steps, then PANEL float32 bases
+    int32_t* panels  # each: the codes word by word, then PANEL float32 steps (or outsides), then bases
     Py_ssize_t first, n  # its slots
     Py_ssize_t lowest_row
-    double unit  # the largest step, wild rows aside; a panel's steps and bases are in this unit
+    double unit  # the grid's step; or the largest step, wild rows aside. Panels count in this unit
     double widest  # no row is over 256 of these from the origin, in any column
     double error, size  # the largest Code.error, and the longest vector of codes
     double radius  # size times the mean step, or `longest` if that is less
@@ -114,7 +114,7 @@ cdef inline bint reads_in_place(const Layout* layout) noexcept nogil:
 cdef inline Kind find_points(
     const Layout* layout, const double* numbers, Py_ssize_t n, bint reused, double* room, const void** rows
 ) noexcept nogil:
-    """Find the points of n <= 8 rows, and at the last again: in place if possible, else in `room`.
+    """Find the points of n <= 8 rows, in place if possible, else in `room`. An odd last one is given twice.
 
     Rows that will be `reused` always go there, converted once, aligned and padded.
     """

@@ -4,7 +4,8 @@ cdef inline void run_laps(
     Operation op, int queries, const Operands* operands, Probe** group, vi* sums, int32_t* totals
 ) noexcept nogil:
     """A tile with narrow sums (see steps.pyx). After each lap they join the 32-bit `totals`."""
-    cdef Py_ssize_t w = 0, before = -1, lap = lap_words(4 * operands.words) if op == BYTE_DOT else 32
+    cdef Py_ssize_t w = 0, before = -1
+    cdef Py_ssize_t lap = lap_words(4 * operands.words) if op == BYTE_DOT else 32  # 32 * 2 * 255 < 2^15
     cdef int i
     while True:
         for i in range(queries * TILE_VECTORS):
@@ -40,18 +41,23 @@ cdef inline void sweep(
     cdef vf[TILE_QUERIES] excess
     cdef vf value, least
     cdef unsigned passing
-    cdef bint narrow = NARROW_SUMS and op <= BYTE_MIN
-    cdef int q, v
+    cdef bint in_laps = NARROW_SUMS and op <= BYTE_MIN
+    # Gaps need registers of their own, so those tiles take the queries in two halves.
+    cdef int first = queries if op <= BYTE_MIN else (queries + 1) // 2, rest = first * TILE_VECTORS, q, v
     for q in range(queries):
         words[q], group[q].hits = group[q].words, &screen.hits[q]
     while row < stop:
-        if narrow:
+        if in_laps:
             run_laps(op, queries, &operands, group, sums, screen.sums)
         else:
-            for q in range(queries):  # GCC unrolls no loop of over 16 turns, and the sums would be in memory
+            for q in range(queries):  # one flat loop would be too long for GCC to unroll
                 for v in range(TILE_VECTORS):
                     sums[q * TILE_VECTORS + v] = vi_set(group[q].start)
-            tile(op, TILE_VECTORS, queries, &operands, 0, operands.words, sums)
+            tile(op, TILE_VECTORS, first, &operands, 0, operands.words, sums)
+            if first < queries:
+                operands.queries = &words[first]
+                tile(op, TILE_VECTORS, queries - first, &operands, 0, operands.words, &sums[rest])
+                operands.queries = &words[0]
         steps = <const float*>operands.panel + operands.words * PANEL
         for q in range(queries):
             for v in range(TILE_VECTORS):
@@ -61,7 +67,7 @@ cdef inline void sweep(
             least = excess[q] if q == 0 else vf_min(least, excess[q])
         if vf_le(least, vf_set(0)):
             passing = 0
-            for q in range(0 if narrow else queries):
+            for q in range(0 if in_laps else queries):
                 for v in range(TILE_VECTORS):
                     vi_store(&screen.sums[q * PANEL + v * LANES], sums[q * TILE_VECTORS + v])
             for q in range(queries):

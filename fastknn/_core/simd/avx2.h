@@ -1,4 +1,4 @@
-/* AVX2 with FMA and F16C. maddubs saturates at 16 bits, so row codes have 7: 2 * 127 * 127 < 2^15. */
+/* AVX2 with FMA and F16C. maddubs saturates at 16 bits, so row codes have 7: 2 * 127 * 128 < 2^15. */
 #include <immintrin.h>
 
 enum { LANES = 8, TILE_VECTORS = 2, TILE_QUERIES = 6, ROW_RANGE = 63, ROW_OFFSET = 64, NARROW_SUMS = 1, PART_LANES = 4 };
