@@ -112,7 +112,7 @@ def _plan_cells(segment: Segment, asked: float, k: int, n_jobs: int | None) -> _
         return plain._replace(review_at=4 * survey_at)
     survey = Survey(segment, 256, n_jobs)
     # To rearrange the rows takes one more pass over them, and makes the packing pass a scattered one.
-    rearranging = 100 + d + 0.6 * d * segment.rows.itemsize
+    rearranging = 100 + d * (1 + 0.6 * segment.rows.itemsize) * _slowness()
     partition_at = rearranging / (pair + survey.crowd * (100 + d) + 700 * k / n)
     if asked < partition_at:
         return plain._replace(review_at=2 * partition_at)
