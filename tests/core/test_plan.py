@@ -181,11 +181,12 @@ def test_many_tied_rows_with_many_copies(force, k):
     check_query(X, np.vstack([np.zeros(60), X[:2]]), k)
 
 
-@pytest.mark.usefixtures("isa")
 @pytest.mark.parametrize("metric", NORMS)
 @pytest.mark.parametrize("dtype", [np.uint8, np.int64, np.float32])
-def test_small_integers_need_no_measuring(metric, dtype):
-    data = np.random.default_rng(0).integers(40, size=(N + QUERIES, 40)).astype(dtype)
+def test_small_integers_need_no_measuring(isa, metric, dtype):
+    """With 16-bit sums, Euclidean codes span only 44 values."""
+    span = 44 if metric == "euclidean" and isa.__name__.endswith(("avx2", "portable")) else 100
+    data = np.random.default_rng(0).integers(span, size=(N + QUERIES, 40)).astype(dtype)
     looked, measured = work(Index(data[:N], metric=metric, n_jobs=1), data[N:])
     assert looked > 0
     assert measured < (0.001 if metric == "chebyshev" else 1e-9)

@@ -47,27 +47,11 @@ cdef Kind find_slots(
     return kind
 
 
-cdef inline void turn_gaps(
-    Kind kind, const void** points, Py_ssize_t d, const double* origin, double* gaps
-) noexcept nogil:
-    cdef vd[8] square
-    cdef Py_ssize_t j
-    cdef int i
-    for j in range(0, d, 8):
-        for i in range(8):
-            square[i] = vd_sub(load_lanes(kind, points[i], j, min(8, d - j)), vd_load(origin + j))
-        vd_transpose(square)
-        for i in range(8):
-            vd_store(gaps + 8 * (j + i), square[i])
-
-
 cdef void read_gaps(
     const Layout* layout, const Cell* cell, Py_ssize_t first, double* room, double* box, double* gaps
 ) noexcept nogil:
     """`box` is the cell's in the partition, or NULL."""
     cdef const void* points[9]
     cdef Py_ssize_t boxed = round_up(layout.tree.d, 8) if box else 0
-    if find_slots(layout, cell, first, room, box, boxed, points) == FLOAT32:
-        turn_gaps(FLOAT32, points, layout.cell_d, cell.origin, gaps)
-    else:
-        turn_gaps(FLOAT64, points, layout.cell_d, cell.origin, gaps)
+    cdef Kind kind = find_slots(layout, cell, first, room, box, boxed, points)
+    turn_eight(kind, points, layout.cell_d, cell.origin, gaps, 8, round_up(layout.cell_d, 8))

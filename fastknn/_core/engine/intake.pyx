@@ -22,13 +22,13 @@ cdef inline void inspect_range(const double* values, Py_ssize_t n, Traits* trait
         traits.low, traits.high = vd_least(low), vd_greatest(high)
 
 
-cdef inline vf poison_of(const float* values) noexcept nogil:
-    """NaN in some lane if one of 256 values is not finite."""
+cdef inline bint all_finite(const float* values) noexcept nogil:
+    """Of 256 values. Only a finite one times 0 is not NaN."""
     cdef vf even = vf_set(0), odd = vf_set(0)
     cdef int i
     for i in range(256 // LANES):
         even, odd = odd, vf_mul_add(as_floats(vi_load(values + i * LANES)), vf_set(0), even)
-    return vf_add(even, odd)
+    return vf_le(even, odd) == (1 << LANES) - 1
 
 
 cdef void inspect(
@@ -37,8 +37,7 @@ cdef void inspect(
     """Add what n values show to `traits`, given the largest magnitude allowed."""
     cdef double[256] buffer
     cdef const double* values = &buffer[0]
-    cdef Py_ssize_t i, start, count, checked = 0
-    cdef vf poison = vf_set(0)
+    cdef Py_ssize_t i, start, count
     cdef vd x, allowed = vd_set(0), tiny = vd_set(0), above = vd_set(limit * (1 + 2.0**-52))
     cdef bint is_safe = kind >= BOOL and limit >= 2.0**64
     for start in range(0, n, 256):
@@ -50,9 +49,9 @@ cdef void inspect(
             return
         count = min(256, n - start)
         if kind == FLOAT32 and step == 4 and traits.flags & FRACTIONAL and limit >= FLT_MAX and count == 256:
-            checked += 256
-            poison = vf_add(poison, poison_of(<const float*>first + start))
-            continue
+            if all_finite(<const float*>first + start):
+                allowed = vd_add(allowed, vd_set(256 // 8))
+                continue
         if kind == FLOAT64 and step == 8:
             values = <const double*>first + start
         else:
@@ -64,11 +63,8 @@ cdef void inspect(
             allowed = vd_add_if_lt(allowed, vd_set(1), x, above)
             if kind == FLOAT64:
                 tiny = vd_add_if_lt(tiny, x, x, vd_set(1e-100))
-    if checked:
-        traits.flags |= OUT_OF_RANGE * (vf_le(poison, poison) != (1 << LANES) - 1)
     if not is_safe:
-        traits.flags |= OUT_OF_RANGE * (vd_sum(allowed) + checked != round_up(n, 8))
-        traits.flags |= TINY * (vd_sum(tiny) > 0)
+        traits.flags |= OUT_OF_RANGE * (vd_sum(allowed) != round_up(n, 8)) | TINY * (vd_sum(tiny) > 0)
 
 
 cdef Traits inspect_rows(

@@ -56,7 +56,10 @@ cdef inline void rank(const double* values, Py_ssize_t n, int size, vd* lanes, v
 
 
 cdef inline double kth_of_few(const double* values, Py_ssize_t n, Py_ssize_t k, int size) noexcept nogil:
-    """The k-th smallest, or a later one that float32 can't tell from it."""
+    """The k-th smallest, or a later one that float32 can't tell from it.
+
+    Never an earlier one: rounding keeps the order, so the k smallest all rank below k.
+    """
     cdef vd[FEW] lanes
     cdef vi[FEW] ranks
     cdef vd best = vd_set(0)

@@ -139,17 +139,24 @@ cdef inline Kind find_points(
 
 
 cdef inline void turn_eight(
-    Kind kind, const char* rows, Py_ssize_t step, Py_ssize_t d, double* columns, Py_ssize_t stride
+    Kind kind, const void** rows, Py_ssize_t d, const double* origin, double* columns, Py_ssize_t stride,
+    Py_ssize_t width,
 ) noexcept nogil:
-    """Write 8 rows of d FLOAT64 or FLOAT32 values, `step` bytes apart, as columns."""
+    """Write 8 rows of d FLOAT64 or FLOAT32 values, less any `origin`, as `width` columns: zeros past d."""
     cdef vd[8] square
     cdef Py_ssize_t i, j
     for j in range(0, d, 8):
-        for i in range(8):
-            square[i] = load_lanes(kind, rows + i * step, j, min(8, d - j))
+        if kind == FLOAT32:
+            for i in range(8):
+                square[i] = load_lanes(FLOAT32, rows[i], j, min(8, d - j))
+        else:
+            for i in range(8):
+                square[i] = load_lanes(FLOAT64, rows[i], j, min(8, d - j))
+        for i in range(8 if origin else 0):
+            square[i] = vd_sub(square[i], vd_load(origin + j))
         vd_transpose(square)
         for i in range(8):
-            if j + i < d:
+            if j + i < width:
                 vd_store(columns + (j + i) * stride, square[i])
 
 
@@ -163,6 +170,7 @@ cdef void read_columns(
     cdef const Rows* rows = &layout.rows
     cdef const char* first = rows.data + start * rows.row_step
     cdef Py_ssize_t i, j, row, d = layout.space.d, padded = layout.space.padded, done = n & ~7
+    cdef const void* points[8]
     cdef Run eight
     cdef vd lengths
     cdef bint may_underflow = layout.lengths != NULL and rows.traits.flags & TINY
@@ -174,10 +182,9 @@ cdef void read_columns(
     else:
         for i in range(0, done, 8):
             eight = read_run(rows, start + i, 8, room)
-            if eight.kind == FLOAT32:
-                turn_eight(FLOAT32, eight.first, eight.step, d, columns + i, stride)
-            else:
-                turn_eight(FLOAT64, eight.first, eight.step, d, columns + i, stride)
+            for j in range(8):
+                points[j] = eight.first + j * eight.step
+            turn_eight(eight.kind, points, d, NULL, columns + i, stride, d)
     for i in range(0, done if layout.lengths != NULL else 0, 8):
         lengths = vd_load(layout.lengths + start + i)
         for j in range(d):
@@ -191,8 +198,9 @@ cdef void read_columns(
             if i + j + 8 < n:
                 prefetch_row(rows, member(layout, start + i + j + 8))
             columns[d * stride + i + j] = row = member(layout, start + min(i + j, n - 1))
+            points[j] = room + j * padded
             read_point(layout, row, room + j * padded)
-        turn_eight(FLOAT64, <char*>room, 8 * padded, d, columns + i, stride)
+        turn_eight(FLOAT64, points, d, NULL, columns + i, stride, d)
 
 
 # A job over a segment's rows or members, a block at a time.

@@ -1,10 +1,14 @@
 # Latitudes and longitudes as points on the unit sphere. They serve only for bounds, so libm is not needed.
+#
+# A sine is within 1e-15 (the series' tail 2e-18, M_PI 3e-16, rounding the rest), and a cosine's argument
+# within 5e-16. So a coordinate is within 3e-15, a point within 5e-15, and a chord within the 1e-14 that
+# space_of allows.
 
 cdef double[11] SINE_TERMS = [(-1) ** n / math.factorial(2 * n + 1) for n in range(11)]
 
 
 cdef inline vd sine(vd x) noexcept nogil:
-    """Within 2e-15, for |x| <= 7: Taylor's series to the 21st power, after taking off half turns."""
+    """For |x| <= 7: Taylor's series to the 21st power, after taking off half turns."""
     cdef vd turns = nearest_integer(vd_mul(x, vd_set(1 / M_PI))), total, square
     cdef int n
     x = vd_mul_add(turns, vd_set(-M_PI), x)
