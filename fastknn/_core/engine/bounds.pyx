@@ -5,19 +5,9 @@
 #
 # which every row within reach passes; and `take` turns a passing row's sum into bounds on its key.
 
-cdef enum:
-    HITS = 2 * SPAN
-
-
-# Rows of a cell that passed one query's test, since it was last aimed.
-cdef struct Hits:
-    Py_ssize_t n
-    int32_t[HITS] rows, sums
-
-
 # One query, as the screen sees it.
 cdef struct Probe:
-    int32_t start  # what the tile's sums start from
+    int32_t offset, bonus  # a sum plus the first is the codes' own; its test adds the second too
     float factor, limit, outside
     const int32_t* words  # its codes or floats, for the tile
     Pool* pool
@@ -28,9 +18,7 @@ cdef struct Probe:
     const double* point  # in the cells' space
     const double* origin  # the one that `code` was made for
     Code code
-    double bonus, square, drift, blur, slack, rounding, unit  # left by aim for take
-    int32_t* held  # not NULL while its first sums are held back: see `open_with_best`
-    Hits* hits
+    double square, drift, blur, slack, rounding, unit  # left by aim for take
     int32_t home  # its leaf
     uint8_t* codes
     float* floats
@@ -56,12 +44,12 @@ cdef inline void follow_reach(Probe* probe, const Layout* layout) noexcept nogil
 # "Far" is the tighter once r exceeds the cell's radius. With drift = t F or 0, blur = 0 or A F,
 # square = |t b|^2 or |v|^2, and R = r + drift, both read
 #   (|s a|^2 - s^2 E^2) - 2 t s (a.b + blur + R E / t)  <=  R^2 - square.
-# The first bracket is the row's base; blur + R E / t is the bonus that the sum starts from. Each float32
+# The first bracket is the row's base; blur + R E / t is the bonus that is added to the sum. Each float32
 # rounding is under 2^-24 of the base, the square, R^2 or the bonus, and each of these is given 2^-19.
 # If the rows are all about as long, |s a| <= L is tighter than s A: then slack = 2 t F L replaces blur.
 
 cdef inline void aim_squares(Probe* probe, const Cell* cell, double radius) noexcept nogil:
-    cdef double t = probe.code.step, inverse = 1 / cell.unit, wide, room
+    cdef double t = probe.code.step, inverse = 1 / cell.unit, wide, room, bonus
     cdef bint far = radius > cell.radius
     probe.square = t * t * (probe.code.true_size if far else probe.code.size)
     probe.drift = 0 if far else t * probe.code.error
@@ -72,11 +60,11 @@ cdef inline void aim_squares(Probe* probe, const Cell* cell, double radius) noex
         probe.code.size + probe.code.true_size
     ) * 2.0**-19 + cell.unit * cell.unit * 1e-30
     room = (wide * wide + probe.slack) * (1 + 2.0**-19) - probe.square + probe.rounding
-    probe.bonus = (probe.blur + wide * cell.error / t) * (1 + 2.0**-19) + 1
-    if probe.bonus > 2.0**29:  # too much for the sum: grant every row the most that it could be worth
-        room, probe.bonus = room + 2 * t * cell.unit * probe.bonus, 0
-    probe.bonus = <int32_t>probe.bonus
-    probe.start = <int32_t><int64_t>(probe.bonus - (0 if NARROW_SUMS else ROW_OFFSET * probe.code.total))
+    bonus = (probe.blur + wide * cell.error / t) * (1 + 2.0**-19) + 1
+    if bonus > 2.0**29:  # too much for the sum: grant every row the most that it could be worth
+        room, bonus = room + 2 * t * cell.unit * bonus, 0
+    probe.bonus = <int32_t>bonus
+    probe.offset = 0 if NARROW_SUMS else <int32_t><int64_t>(-ROW_OFFSET * probe.code.total)
     if probe.square * inverse * inverse < 1e30:
         probe.factor, probe.limit = -2 * t * inverse, min(room * inverse * inverse, FLT_MAX)
     else:  # beyond float32's range: pass all
@@ -99,7 +87,7 @@ cdef inline void take_squares(
     cdef vd s = vd_mul(step, vd_set(cell.unit)), error = vd_mul(s, vd_set(cell.error))
     cdef vd size = vd_mul_add(base, vd_set(cell.unit * cell.unit), vd_mul(error, error))
     cdef vd both = vd_mul(s, vd_set(2 * probe.code.step))
-    cdef vd middle = vd_mul_add(both, vd_sub(vd_set(probe.bonus), total), vd_add(size, vd_set(probe.square)))
+    cdef vd middle = vd_sub(vd_add(size, vd_set(probe.square)), vd_mul(both, total))
     cdef vd rounding = vd_mul_add(vd_mul_add(error, error, size), vd_set(2.0**-18), vd_set(probe.rounding))
     cdef unsigned wild = mask & vd_le(base, vd_set(-FLT_MAX))  # see summarise
     if wild:
@@ -122,7 +110,7 @@ cdef inline void aim_grid(Probe* probe, const Layout* layout, const Cell* cell, 
     cdef double outside = probe.code.outside, rounding = 0
     cdef double error = cell.error + probe.code.error + outside * 1e-9
     radius /= cell.unit
-    probe.start, probe.outside = 0, 0
+    probe.offset, probe.outside = 0, 0
     probe.drift, probe.blur = -error, error + outside
     if layout.space.norm == ABSOLUTES:
         if layout.cell_d > 1 << 16:  # below, a row's sum is under 2^24: exact in float32
@@ -151,7 +139,7 @@ cdef inline void take_on_grid(
 cdef inline void encode_for_floats(Probe* probe, const Layout* layout, const Cell* cell) noexcept nogil:
     cdef Py_ssize_t padded = layout.space.padded
     cdef double length = norm_between(ABSOLUTES, probe.point, cell.origin, padded, 1)
-    probe.origin, probe.words, probe.start = NULL, <int32_t*>probe.floats, 0
+    probe.origin, probe.words, probe.offset = NULL, <int32_t*>probe.floats, 0
     probe.square = length + cell.widest * 256 * padded  # no row of the cell is farther
     probe.drift = length * 2.0**-22 + cell.widest * padded * 1e-17
     probe.blur = (padded + 8) * 2.0**-23 + (1e-3 if layout.space.family == MINKOWSKI else 0)

@@ -105,12 +105,13 @@ def packed(Segment segment, Py_ssize_t cell_size, str arrangement, bint floats_o
     cdef bint partition = arrangement == "partition"
     cdef Entry* order = NULL
     cdef cnp.ndarray centre
-    cdef Py_ssize_t i, panels = 0, n = layout.n_members, padded
+    cdef Py_ssize_t i, size = 0, n = layout.n_members, padded
     cdef int threads = threads_for(n_jobs, n * (50.0 + layout.space.d))
     cdef Packing job = Packing(
         layout, NULL, NULL, 2 * cell_size if partition else cell_size, Scratch(NULL, 0)
     )
     cdef Packer packer
+    cdef Cell* cell
     cdef int32_t all_rows = n
     cdef int32_t* ends
     cdef int32_t* words
@@ -139,13 +140,15 @@ def packed(Segment segment, Py_ssize_t cell_size, str arrangement, bint floats_o
         job.shared_origin = place_origin(result)
     temporary.clear()
     for i in range(layout.n_cells):
-        panels += 0 if layout.floats_only else ceil_div(layout.cells[i].n, PANEL)
-    words = <int32_t*>allocate(result.owner, 4 * panels * panel_words(layout))
+        size += cell_words(layout, layout.cells[i].n)
+    words = <int32_t*>allocate(result.owner, 4 * size)
     origins = <double*>allocate(result.owner, 0 if job.shared_origin else 8 * padded * layout.n_cells)
     for i in range(layout.n_cells):
-        layout.cells[i].origin = job.shared_origin if job.shared_origin else origins + i * padded
-        layout.cells[i].panels = words
-        words += 0 if layout.floats_only else ceil_div(layout.cells[i].n, PANEL) * panel_words(layout)
+        cell = layout.cells + i
+        cell.origin = job.shared_origin if job.shared_origin else origins + i * padded
+        cell.panels, words = words, words + cell_words(layout, cell.n)
+        cell.bases = <float*>words - round_up(cell.n, SPAN)
+        cell.steps = cell.bases - round_up(cell.n, SPAN)
     if layout.projection.m:
         layout.projection.record_size = sizeof(Record) + layout.space.padded
         layout.projection.records = <char*>allocate(result.owner, n * layout.projection.record_size + LINE)

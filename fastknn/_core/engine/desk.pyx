@@ -123,13 +123,11 @@ cdef Screen* furnish_screen(
         cursor, 64 * depth * batch
     ), <double*>carve(cursor, 8 * batch * m)
     screen.gaps = <double*>carve(cursor, 64 * padded)
-    screen.panel = <int32_t*>carve(cursor, 4 * PANEL * padded)
+    screen.panel = <int32_t*>carve(cursor, 4 * float_rows(padded) * padded)
     carve_projector(&screen.projector, cursor, padded, m)
-    screen.first_sums = <int32_t*>carve(cursor, 4 * TILE_QUERIES * FIRST_ROWS)
+    screen.sums = <int32_t*>carve(cursor, 8 * HALF_TILE * STRIP_STEP)
     screen.batch, screen.queued, screen.served, screen.screened = batch, 0, 0, 0
-    screen.nobody.start, screen.nobody.factor, screen.nobody.outside = 0, 0, 0
-    screen.nobody.limit = -INFINITY
-    screen.nobody.held, screen.float_visits, screen.setbacks = NULL, 0, 0
+    screen.float_visits = screen.setbacks = 0
     for i in range(TILE_QUERIES):
         screen.hits[i].n = 0
     for i in range(batch if real else 0):

@@ -25,7 +25,12 @@ cdef inline Py_ssize_t code_words(const Layout* layout) noexcept nogil:
 
 
 cdef inline Py_ssize_t panel_words(const Layout* layout) noexcept nogil:
-    return (code_words(layout) + 2) * PANEL
+    return code_words(layout) * PANEL
+
+
+cdef inline Py_ssize_t cell_words(const Layout* layout, Py_ssize_t n) noexcept nogil:
+    """The panels, steps and bases of n rows."""
+    return 0 if layout.floats_only else round_up(n, PANEL) * code_words(layout) + 2 * round_up(n, SPAN)
 
 
 cdef inline int32_t* slot_of(const Layout* layout, const Cell* cell, size_t row) noexcept nogil:
@@ -99,22 +104,21 @@ cdef void summarise(Cell* cell, const Packer* packer) noexcept nogil:
 
 cdef void finish_panels(const Layout* layout, Cell* cell, const Packer* packer) noexcept nogil:
     """Write each row's step and base (bounds.pyx says what they mean), and shut out the padding."""
-    cdef Py_ssize_t i, w, words = code_words(layout)
-    cdef unsigned real, tame
-    cdef float* slot
+    cdef Py_ssize_t i, w
+    cdef unsigned tame
     cdef vd step, base
-    for i in range(0, round_up(cell.n, PANEL), 8):
-        slot, real = <float*>slot_of(layout, cell, i), first_lanes(cell.n - i)
+    for i in range(0, round_up(cell.n, SPAN), 8):
         step, base = vd_load_n(packer.steps + i, cell.n - i, 0), vd_load_n(packer.sizes + i, cell.n - i, 0)
         if layout.space.norm == SQUARES:
             tame = vd_le(step, vd_set(cell.unit))
             step = vd_select(tame, vd_mul(step, vd_set(1 / cell.unit)), vd_set(0))
             base = vd_sub(vd_mul(base, vd_set(1 - 2.0**-19)), vd_set(cell.error * cell.error))
             base = vd_select(tame, vd_mul(vd_mul(step, step), base), vd_set(-FLT_MAX))
-        vd_store_floats(slot + words * PANEL, vd_min(step, vd_set(FARTHEST)))
-        vd_store_floats(slot + (words + 1) * PANEL, vd_select(real, base, vd_set(INFINITY)))
-        for w in range(0 if real else words):
-            memset(slot + w * PANEL, 0, 32)
+        vd_store_floats(cell.steps + i, vd_min(step, vd_set(FARTHEST)))
+        vd_store_floats(cell.bases + i, vd_select(first_lanes(cell.n - i), base, vd_set(INFINITY)))
+    for i in range(round_up(cell.n, 8), round_up(cell.n, PANEL), 8):
+        for w in range(code_words(layout)):
+            memset(slot_of(layout, cell, i) + w * PANEL, 0, 32)
 
 
 cdef inline vd encode_eight(

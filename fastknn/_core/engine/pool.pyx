@@ -12,7 +12,6 @@
 cdef enum:
     OUT_OF_MEMORY = 1
     TOO_FEW_FOUND = 2  # only if an array was given NaN after its check
-    SPAN = 64  # rows that one mask covers
     BURST = SPAN + 8  # the most that a search may write between two calls of `offered`
 
 

@@ -1,60 +1,74 @@
 # The screen: a batch of queries goes down the partition together, and each cell meets the queries whose
 # reach touches its box, a tile at a time.
 
-cdef inline void screen_group(
-    Operation op, Screen* screen, const Cell* cell, Probe** probes, Py_ssize_t n
+cdef inline Strip strip_of(
+    Screen* screen, const Cell* cell, Py_ssize_t first, Py_ssize_t n, Probe** group, Py_ssize_t q
 ) noexcept nogil:
-    cdef Py_ssize_t q, row = 0, stop = cell.n, k = probes[0].pool.bench.k
-    cdef Py_ssize_t first = min(cell.n, FIRST_ROWS, 64 * k + 128)  # each row held costs time, and saves less
-    cdef const Pool* pool
-    for q in range(n):
-        pool = probes[q].pool
-        if pool.reach == DBL_MAX and pool.count == 0 and 3 * k + 3 <= 2 * first:
-            probes[q].held, stop = screen.first_sums + q * FIRST_ROWS, first
+    return Strip(cell, first, n, screen.sums + q * STRIP_STEP, group[q], &screen.hits[q])
+
+
+cdef inline void screen_group(
+    Operation op, Screen* screen, const Cell* cell, Probe** group, Py_ssize_t count
+) noexcept nogil:
+    cdef Py_ssize_t q, row = 0, k = group[0].pool.bench.k
+    cdef Py_ssize_t n = min(cell.n, FIRST_ROWS, 64 * k + 128)  # a longer opening costs more than it saves
+    cdef unsigned opening = 0
+    cdef Strip strip
+    for q in range(count if 3 * k + 3 <= 2 * n else 0):
+        opening |= <unsigned>(group[q].pool.reach == DBL_MAX and group[q].pool.count == 0) << q
     while row < cell.n:
-        sweep_group(
-            op, screen, cell, cell.panels + row // PANEL * panel_words(screen.layout), row, stop, probes, n
-        )
-        for q in range(n):
-            if probes[q].held != NULL:
-                open_with_best(op, screen, cell, first, probes[q])
-        row, stop = stop, cell.n
+        n = n if opening else min(cell.n - row, STRIP)
+        sum_strip(op, screen, cell.panels + row * code_words(screen.layout), n, group, count)
+        for q in range(count):
+            strip = strip_of(screen, cell, row, n, group, q)
+            if opening >> q & 1:
+                open_with_best(op, screen, &strip)
+            else:
+                sift(op, screen, &strip)
+        row, opening = row + n, 0
 
 
-cdef void visit_with_floats(Screen* screen, const Cell* cell, Probe** probes, Py_ssize_t n) noexcept nogil:
+cdef inline Py_ssize_t float_rows(Py_ssize_t padded) noexcept nogil:
+    """The rows of a float32 strip: what the L1 cache holds."""
+    return PANEL * max(1, min(<Py_ssize_t>STRIP, 4096 // padded) // PANEL)
+
+
+cdef inline Operation float_operation(const Space* space) noexcept nogil:
+    if space.family == MINKOWSKI:
+        return FLOAT_PRODUCTS if multiplies_out(space) else FLOAT_POWERS
+    return <Operation>(<int>FLOAT_SQUARES + <int>space.norm)
+
+
+cdef void visit_with_floats(
+    Screen* screen, const Cell* cell, Probe** probes, Py_ssize_t count
+) noexcept nogil:
     """Screen in float32, on panels that are made as they are needed, and so take no lasting memory."""
     cdef const Layout* layout = screen.layout
-    cdef Py_ssize_t i, j, row, count
+    cdef Py_ssize_t i, j, q, n, row = 0, d = layout.cell_d
     cdef vd scale = vd_set(1 / cell.widest)
-    for i in range(n):
-        encode_for_floats(probes[i], layout, cell)
-        aim(probes[i], layout, cell, True)
-    row = 0
-    while row < cell.n:
-        if stopped():
-            return
-        for i in range(0, PANEL, 8):
-            if row + i < cell.n:
+    cdef Operation op = float_operation(&layout.space)
+    cdef float* slot
+    cdef Strip strip
+    for q in range(count):
+        encode_for_floats(probes[q], layout, cell)
+        aim(probes[q], layout, cell, True)
+    while row < cell.n and not stopped():
+        # Strips start short, as the reach may yet be wide.
+        n = min(cell.n - row, max(row, PANEL), float_rows(layout.space.padded))
+        for i in range(0, round_up(n, PANEL), 8):
+            if i < n:
                 read_gaps(layout, cell, row + i, probes[0].pool.bench.values, NULL, screen.gaps)
-            for j in range(layout.cell_d):
-                vd_store_floats(
-                    <float*>screen.panel + j * PANEL + i, vd_mul(vd_load(screen.gaps + 8 * j), scale)
-                )
+            slot = <float*>screen.panel + i // PANEL * PANEL * d + i % PANEL
+            for j in range(d):
+                vd_store_floats(slot + j * PANEL, vd_mul(vd_load(screen.gaps + 8 * j), scale))
         i = 0
-        while i < n:
-            count = 1 if layout.space.family == MINKOWSKI else min(n - i, TILE_QUERIES)
-            if layout.space.family == MINKOWSKI and multiplies_out(&layout.space):
-                sweep(FLOAT_PRODUCTS, 1, screen, cell, screen.panel, row, row + 1, probes + i)
-            elif layout.space.family == MINKOWSKI:
-                sweep(FLOAT_POWERS, 1, screen, cell, screen.panel, row, row + 1, probes + i)
-            elif layout.space.norm == SQUARES:
-                sweep_group(FLOAT_SQUARES, screen, cell, screen.panel, row, row + 1, probes + i, count)
-            elif layout.space.norm == ABSOLUTES:
-                sweep_group(FLOAT_ABSOLUTES, screen, cell, screen.panel, row, row + 1, probes + i, count)
-            else:
-                sweep_group(FLOAT_LARGEST, screen, cell, screen.panel, row, row + 1, probes + i, count)
-            i += count
-        row += PANEL
+        while i < count:
+            sum_strip(op, screen, screen.panel, n, probes + i, min(count - i, TILE_QUERIES))
+            for q in range(min(count - i, TILE_QUERIES)):
+                strip = strip_of(screen, cell, row, n, probes + i, q)
+                sift(FLOAT_SQUARES, screen, &strip)  # all float32 sums are tested alike
+            i += TILE_QUERIES
+        row += n
 
 
 cdef inline void encode_queries(
@@ -104,7 +118,7 @@ cdef void visit(Screen* screen, const Cell* cell, Probe** probes, Py_ssize_t n) 
     if n >= 16 * TILE_QUERIES and cell + screen.pieces < layout.cells + layout.n_cells:
         # The next cell comes from memory a share at a time, while the tiles are busy with this one.
         ahead = <const char*>cell[screen.pieces].panels
-        end = ahead + 4 * ceil_div(cell[screen.pieces].n, PANEL) * panel_words(layout)
+        end = ahead + 4 * cell_words(layout, cell[screen.pieces].n)
         share = round_up(ceil_div(end - ahead, ceil_div(n, TILE_QUERIES)), LINE)
     screen.screened += n * cell.n
     screen.float_visits -= screen.float_visits > 0
@@ -204,7 +218,6 @@ cdef void start_probes(Screen* screen, Pool** pools, Py_ssize_t n) noexcept nogi
     for i in range(n):
         probe = screen.lists[i] = screen.probes + i
         probe.pool, probe.point, probe.origin, probe.home = pools[i], pools[i].point, NULL, 0
-        probe.held = NULL
         if projection.m:
             memset(probe.whole_codes + padded, 0, 4 * LANES)
             steps = 1 if screen.own_codes else own_steps(probe.point, projection.origin, padded, 127)

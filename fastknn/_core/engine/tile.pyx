@@ -16,6 +16,7 @@ cdef enum Operation:
 cdef enum:
     PANEL = LANES * TILE_VECTORS  # rows in a panel: 16 to 64
     TILE = TILE_VECTORS * TILE_QUERIES
+    HALF_TILE = (TILE_QUERIES + 1) // 2
 
 
 cdef struct Operands:

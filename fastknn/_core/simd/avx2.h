@@ -99,7 +99,16 @@ OP vi bytes_dot(vi s, vi row, vi query) {
 #endif
 }
 OP vi bytes_add(vi s, vi a) { return bytes_dot(s, a, _mm256_set1_epi8(1)); }
-OP vi bytes_total(vi s) { return _mm256_madd_epi16(s, _mm256_set1_epi16(1)); }
+OP vi bytes_total(vi s) {
+    static const vi ones = {0x1000100010001, 0x1000100010001, 0x1000100010001, 0x1000100010001};
+#if defined(__GNUC__) && !defined(__clang__)
+    /* GCC 12 would hold the constant in a register that the tile needs. */
+    __asm__("vpmaddwd %2, %1, %0" : "=x"(s) : "x"(s), "m"(ones));
+    return s;
+#else
+    return _mm256_madd_epi16(s, _mm256_set1_epi16(1));
+#endif
+}
 OP vi bytes_min(vi a, vi b) { return _mm256_min_epu8(a, b); }
 OP vi bytes_max(vi a, vi b) { return _mm256_max_epu8(a, b); }
 OP vi bytes_gap(vi a, vi b) { return _mm256_or_si256(_mm256_subs_epu8(a, b), _mm256_subs_epu8(b, a)); }
