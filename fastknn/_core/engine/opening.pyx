@@ -1,36 +1,23 @@
 # A query's first strip, of which the most promising rows are taken first.
 
 cdef inline float opening_limit(Operation op, const Strip* strip, Py_ssize_t k) noexcept nogil:
-    """A little above the k-th least tested value: the k-th least of the least values of 2k or more groups."""
+    """A little above the k-th least tested value: the k-th least of the least values of about 2k groups."""
     cdef const Probe* probe = strip.probe
-    cdef const Cell* cell = strip.cell
-    cdef Py_ssize_t panels = ceil_div(strip.n, PANEL)
-    cdef Py_ssize_t count = min(panels, ceil_div(2 * k, PANEL)) * PANEL, panel, i = 0
-    cdef float[FIRST_ROWS] least
+    cdef Py_ssize_t i, group, count = round_up(min(strip.n, max(2 * k - 4, k)), LANES)
+    cdef double unit = strip.cell.unit
+    cdef float[FIRST_ROWS + 8] least
     cdef double[FIRST_ROWS + 8] keys
     # The value at distance 0, so that the keys are not negative. Wild rows' values are raised to it.
-    cdef float lowest = -min(probe.square / cell.unit / cell.unit if op == BYTE_DOT else probe.blur, 1e30)
-    cdef vf value, floor_value = vf_set(lowest)
+    cdef float lowest = -min(probe.square / unit / unit if op == BYTE_DOT else probe.blur, 1e30)
     cdef Test test = test_of(strip)
-    cdef int v
-    for panel in range(panels):
-        for v in range(TILE_VECTORS):
-            value = tested_value(op, &test, panel * PANEL + v * LANES)
-            value = vf_min(
-                vf_max(value, floor_value),
-                vf_set(FLT_MAX) if panel * PANEL < count else as_floats(vi_load(&least[i + v * LANES])),
-            )
-            vi_store(&least[i + v * LANES], as_bits(value))
-        i = i + PANEL if i + PANEL < count else 0
-    while 2 * count >= 5 * k and count % (2 * LANES) == 0:
-        count //= 2
-        for i in range(count // LANES):
-            value = vf_min(
-                as_floats(vi_load(&least[i * LANES])), as_floats(vi_load(&least[count + i * LANES]))
-            )
-            vi_store(&least[i * LANES], as_bits(value))
+    cdef vf value
+    for group in range(count // LANES):
+        value, i = vf_set(FLT_MAX), group * LANES
+        while i < strip.n:
+            value, i = vf_min(value, tested_value(op, &test, i)), i + count
+        vi_store(&least[group * LANES], as_bits(vf_max(value, vf_set(lowest))))
     for i in range(0, count, 8):
-        vd_store(&keys[i], vd_sub(vd_load_floats_n(&least[i], count - i), vd_set(lowest)))
+        vd_store(&keys[i], vd_sub(vd_load_floats(&least[i]), vd_set(lowest)))
     return lowest + kth_smallest(keys, count, k, k // 16, keys)
 
 
