@@ -46,6 +46,18 @@ cdef inline vd block_term(
     return term(norm, gap_of(v, vd_load(column + 8 * (v % vectors)), vd_set(pools[v // vectors].point[j])))
 
 
+cdef inline void open_with_block(Pool* pool, const Space* space, const vd* norms, Py_ssize_t n) noexcept nogil:
+    """Set the reach from a query's first block, so that most of the block need not be offered."""
+    cdef Bench* bench = pool.bench
+    cdef double[BLOCK] held
+    cdef int v
+    if bench.k < n and bench.groups == NULL:
+        for v in range(BLOCK_VECTORS):
+            vd_store(&held[8 * v], norms[v])
+        narrow(pool, space, space.high * kth_smallest(held, n, bench.k, 0, NULL))
+        pool.trigger = min(bench.limit, bench.k + bench.patience + 1)
+
+
 cdef inline void scan_columns(
     Norm norm, int count, bint likely, Pool** pools, const Space* space, const double* columns,
     Py_ssize_t stride, Py_ssize_t n,
@@ -72,6 +84,8 @@ cdef inline void scan_columns(
             least = vd_min(vd_min(own[0], own[1]), vd_min(own[2], own[3]))
             if likely or vd_le(vd_mul(least, vd_set(space.low)), vd_set(pools[q].reach)):
                 start = pools[q].count
+                if pools[q].reach == DBL_MAX:
+                    open_with_block(pools[q], space, own, min(n, BLOCK))
                 for v in range(BLOCK_VECTORS):
                     offer_norms(pools[q], space, own[v], vd_load(rows + 8 * v), first_lanes(n - 8 * v))
                 offered(pools[q], start)
