@@ -18,13 +18,14 @@ from fastknn._survey import Survey
 if TYPE_CHECKING:
     from fastknn._core.engine_portable import Segment
 
-PATHS = ("scan", "tree", "big leaves", "flat", "cells", "projected", "floats", "float cells")
+PATHS = ("scan", "tree", "big leaves", "flat", "cells", "mixed", "projected", "floats", "float cells")
 # Tests name one of PATHS here, with " + repeats" to link repeated rows too.
 forced: str | None = None
 
 LEAF_SIZE = 32  # one block of the tree's scan
 TREE_COLUMNS = 5  # up to here the tree wins on any data; up to the engine's limit, if a trial says so
 TRIAL_ROWS = 4096
+MIXED_COLUMNS = 64  # on fewer, even coarse codes leave few rows in doubt
 COMPONENTS = (16, 32, 48, 64, 96, 128)  # the sizes of projection to choose from
 TILE_RATE = {"squares": 128, "absolutes": 64, "largest": 48, "powers": 3}  # columns a cycle, at 16 lanes
 CELL_BYTES = 1 << 18  # a cell's codes share the L2 cache with a batch of queries
@@ -65,8 +66,9 @@ def build(segment: Segment, asked: float, k: int, n_jobs: int | None) -> tuple[S
     if _too_small_to_screen(segment) and not powers:
         return segment, review_at
     cells = _plan_cells(segment, asked, k, n_jobs)
-    packed = _runtime.engine.packed(cells.segment, cells.size, cells.arrangement, False, n_jobs)
-    return packed, min(review_at, cells.review_at)
+    coding, mix_at = _coding(segment, asked, k) if cells.segment is segment else ("plain", math.inf)
+    packed = _runtime.engine.packed(cells.segment, cells.size, cells.arrangement, coding, n_jobs)
+    return packed, min(review_at, cells.review_at, mix_at)
 
 
 def _slowness() -> float:
@@ -120,8 +122,9 @@ def _plan_cells(segment: Segment, asked: float, k: int, n_jobs: int | None) -> _
     looked = max(share * n, 1000, min(n, 4 * k))
     if segment.norm == "squares" and d >= 48 and survey.spread < d / 4:
         segment, m, review_at = _project_if_repaid(segment, looked, asked, k, n_jobs)
-    # Boxes bound sums of absolutes less tightly. On few rows, skipping some saves less than visits cost.
-    prunes = share < (0.25 if n < 8192 else 0.5 if segment.norm == "absolutes" else 0.95)
+    # A box is cut along few columns, which says little unless they hold most variance or have few values.
+    # On few rows, skipping some saves less than visits cost.
+    prunes = share < (0.25 if n < 8192 else 0.95 if survey.spread < 12 or survey.ties > 0.25 else 0.5)
     if m or prunes or survey.crowd > 0.01:
         return _Cells(segment, _cell_size(looked, m or d), "partition", review_at)
     # Central rows first spare each query some 3k offers.
@@ -129,6 +132,19 @@ def _plan_cells(segment: Segment, asked: float, k: int, n_jobs: int | None) -> _
     if central_at < math.inf and asked >= central_at:
         return plain._replace(arrangement="central", review_at=review_at)
     return plain._replace(review_at=min(review_at, 4 * central_at))
+
+
+def _coding(segment: Segment, asked: float, k: int) -> tuple[str, float]:
+    """Whether to mix the columns, which evens out skewed ones; and when to think again."""
+    n, d = segment.shape
+    if segment.norm != "squares" or d < MIXED_COLUMNS:
+        return "plain", math.inf
+    # Mixing a row, or sampling ten, costs about as much as measuring one that bytes left in doubt.
+    mix_at = (n + 250) / (k + min(d, n) / 10)
+    if asked < mix_at:
+        return "plain", 4 * mix_at
+    plain, mixed = _runtime.engine.rounding_errors(segment)
+    return "mixed" if plain > 1.4 * mixed else "plain", math.inf
 
 
 def _cell_size(looked: float, d: int) -> int:
@@ -217,4 +233,5 @@ def _forced(segment: Segment, path: str, n_jobs: int | None) -> Segment:
         m = 16 if segment.shape[1] < 48 else 80
         segment = engine.projected(segment, Survey(segment, 256, n_jobs).principal_directions(m), n_jobs)
     arrangement = {"flat": "central", "floats": "given"}.get(path, "partition")
-    return engine.packed(segment, 64, arrangement, "float" in path, n_jobs)
+    coding = "floats" if "float" in path else "mixed" if path == "mixed" else "plain"
+    return engine.packed(segment, 64, arrangement, coding, n_jobs)

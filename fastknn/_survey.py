@@ -35,6 +35,11 @@ class Survey:
         return float((self._squares <= 4 * self._squares.min(axis=1, keepdims=True)).mean())
 
     @property
+    def ties(self) -> float:
+        """The other sampled rows that are as near as a probe's nearest, as with flags and categories."""
+        return float((self._squares <= 1.0001 * self._squares.min(axis=1, keepdims=True)).sum()) / PROBES - 1
+
+    @property
     def crowd(self) -> float:
         """The rows so close to a probe that byte codes around one common origin can't rank them."""
         return float((self._squares <= (0.03 * self._lengths[self._probes, None]) ** 2).mean())

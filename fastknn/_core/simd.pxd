@@ -12,6 +12,7 @@ cdef extern from "simd/simd.h" nogil:
         ROW_RANGE  # bytes_dot is exact for row codes from -ROW_RANGE - 1 to ROW_RANGE ...
         ROW_OFFSET  # ... stored with this added, and query codes from -128 to 127
         NARROW_SUMS  # whether bytes_dot and bytes_add keep two 16-bit sums in a lane, which wrap around
+        FUSED  # whether vd_mul_add rounds only once
 
     int first_bit(uint64_t mask)  # the position of the lowest set bit; mask is not 0
     int count_bits(unsigned mask)  # the set bits of an 8-bit mask
@@ -38,7 +39,7 @@ cdef extern from "simd/simd.h" nogil:
     vd vd_add(vd a, vd b)
     vd vd_sub(vd a, vd b)
     vd vd_mul(vd a, vd b)
-    vd vd_mul_add(vd a, vd b, vd c)  # a * b + c, fused or not
+    vd vd_mul_add(vd a, vd b, vd c)  # a * b + c
     vd vd_div(vd a, vd b)
     vd vd_min(vd a, vd b)
     vd vd_max(vd a, vd b)

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.usefixtures("isa")
 @pytest.mark.parametrize(("metric", "p"), METRICS)
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_path_gives_the_same_bits(force, kind, metric, p):
-    for d in (3, 21):
+    for d in (3, 27):
         X, Q = draw(kind, d, 700, 27, d, metric)
         force("scan")
         expected = check_query(X, Q, 7, metric, p).query(Q, 7)

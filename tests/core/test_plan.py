@@ -131,6 +131,15 @@ def test_messy_tables_leave_few_rows_to_measure(shape, metric):
     assert 0 < measured < 0.2
 
 
+@pytest.mark.usefixtures("isa")
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_skewed_columns_leave_few_rows_to_measure(metric):
+    data = np.random.default_rng(0).lognormal(0, 1.5, (2000 + QUERIES, 600))
+    index = Index(data[:2000], metric=metric, n_jobs=1)
+    assert work(index, data[2000:])[1] < 4 * K / 2000
+    check_query(data[:2000], data[-6:], K, metric, index=index)
+
+
 @pytest.mark.parametrize("p", [1.5, 3, 50])
 def test_minkowski_takes_few_exact_powers(p):
     X, Q = sample("normal", 32)

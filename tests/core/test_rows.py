@@ -43,3 +43,15 @@ def test_a_bad_float32_is_found_wherever_it_is(bad):
 @pytest.mark.parametrize("kind", ["normal", "sparse", "tiny", "bytes"])
 def test_lengths_of_many_narrow_rows(kind, d):
     check_query(*draw(kind, 0, 700, 8, d), 700, "cosine")
+
+
+@pytest.mark.parametrize("path", ["scan", "flat"])
+@pytest.mark.parametrize("scale", [2.0**-340, 1, 2.0**440])
+def test_unit_vectors_round_as_division_does(force, path, scale):
+    """Each row's length is its first value b, and a / b is as near to a rounding boundary as can be."""
+    force(path)
+    odd = (np.random.default_rng(0).integers(3 << 51, 1 << 53, 3000) | 1).tolist()
+    pairs = [(b, a) for b in odd for side in (1, -1) if 2 * (a := side * pow(2, -54, b) % b) > b]
+    X = np.zeros((len(pairs), 17))
+    X[:, :2] = np.array(pairs, np.float64) * [scale, scale * 2.0**-40]
+    check_query(X, np.eye(1, 17), len(X), "cosine")

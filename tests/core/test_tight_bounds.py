@@ -67,6 +67,14 @@ def test_narrow_sums_do_not_wrap(force, rng, d, columns):
     check_edges(around_zero(X), Q)
 
 
+@pytest.mark.parametrize("d", [25, 40, 64, 100, 136, 300])
+def test_mixing_keeps_the_distance_along_every_column(force, rng, d):
+    """A single column's value mixes into codes of one size, which lose almost nothing to hide behind."""
+    force("mixed")
+    X, Q = (np.eye(d) * rng.uniform(1, 1.001, d) * side for side in (1, -1))
+    check_edges(around_zero(X), np.vstack([Q, -3 * Q]), ranks=(1, 3 * d + 1, 3 * d + 5))
+
+
 @pytest.mark.parametrize("scale", [2.5, 8, 1e3])
 def test_byte_dot_far(force, rng, scale):
     force("flat")
@@ -219,6 +227,17 @@ def test_minkowski_at_both_ends_of_its_norm_ratio(force, rng, path, p):
     for _ in range(3):
         X = directions[rng.integers(2, size=300)] * rng.uniform(1, 1 + 1e-4, (300, 1))
         check_edges(X, np.zeros((1, d)), "minkowski", p)
+
+
+@pytest.mark.parametrize("path", ["scan", "tree"])
+@pytest.mark.parametrize("k", [1, 2, 5, 12])
+def test_a_first_block_that_holds_the_whole_answer(force, rng, path, k):
+    """Its k-th key sets the reach: not that of its padding, of an excluded row, nor of Minkowski's norm."""
+    force(path)
+    X = diagonal(np.arange(1.0, 21), 3)
+    for metric, p in (("euclidean", 2), ("minkowski", 1.5), ("minkowski", 5)):
+        index = check_query(X, np.zeros((1, 3)), k, metric, p)
+        check_self(X, k, np.arange(len(X)) // 4, metric, p, index)
 
 
 @pytest.mark.parametrize("path", ["scan", "tree"])

@@ -97,8 +97,11 @@ cdef Entry* order_from_centre(
     return order
 
 
-def packed(Segment segment, Py_ssize_t cell_size, str arrangement, bint floats_only, n_jobs):
-    """The segment with its members in cells of about cell_size rows, a multiple of 64."""
+def packed(Segment segment, Py_ssize_t cell_size, str arrangement, str coding, n_jobs):
+    """The segment with its members in cells of about cell_size rows, a multiple of 64.
+
+    `coding` is "plain", "mixed" (which only rounded signed codes heed) or "floats".
+    """
     cdef Segment result = segment.clone(), sample
     cdef Layout* layout = &result.layout
     cdef list temporary = []
@@ -117,8 +120,10 @@ def packed(Segment segment, Py_ssize_t cell_size, str arrangement, bint floats_o
     cdef int32_t* words
     cdef double* origins
     layout.cell_d = layout.projection.m or layout.space.d
-    layout.floats_only = floats_only or layout.space.family == MINKOWSKI
+    layout.floats_only = coding == "floats" or layout.space.family == MINKOWSKI
     padded = round_up(layout.cell_d, 8)
+    layout.mixed = coding == "mixed" and layout.space.norm == SQUARES
+    layout.mixed &= not (layout.floats_only or are_own_codes(layout))
     if partition:
         # Leaves average about 0.7 of their limit.
         sample = segment.sample(max(1, n * LEAF_SAMPLE * 7 // (10 * cell_size)))
@@ -134,7 +139,7 @@ def packed(Segment segment, Py_ssize_t cell_size, str arrangement, bint floats_o
             centre = centre_of(segment)
             order = order_from_centre(temporary, layout, <double*>cnp.PyArray_DATA(centre), threads)
         cut_cells(result, order, &all_rows, 1, cell_size)
-    if are_own_codes(layout) and not (layout.projection.m or floats_only):
+    if are_own_codes(layout) and not (layout.projection.m or layout.floats_only):
         layout.sizes = <int32_t*>allocate(result.owner, 4 * n)
     if layout.sizes or (layout.space.norm == SQUARES and not (layout.projection.m or partition)):
         job.shared_origin = place_origin(result)

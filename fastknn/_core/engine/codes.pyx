@@ -51,7 +51,7 @@ cdef inline Code encode(
     cdef Py_ssize_t j
     cdef vd x
     for j in range(0, padded, 8):
-        x = vd_mul(vd_sub(vd_load(point + j), vd_load(origin + j)), vd_set(steps))
+        x = vd_mul(gaps_at(point, origin, j), vd_set(steps))
         vd_store_bytes(codes + j, vd_add(round_codes(norm, x, &tally), vd_set(ROUNDER + offset)))
     if norm == LARGEST:
         return Code(1 / steps, error_of(norm, vd_greatest(tally.error)), 0, 0, 0, vd_greatest(tally.outside))
@@ -67,4 +67,4 @@ cdef inline void encode_floats(
     cdef vd scale = vd_set(1 / unit)
     cdef Py_ssize_t j
     for j in range(0, padded, 8):
-        vd_store_floats(out + j, vd_mul(vd_sub(vd_load(point + j), vd_load(origin + j)), scale))
+        vd_store_floats(out + j, vd_mul(gaps_at(point, origin, j), scale))

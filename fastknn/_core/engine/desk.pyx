@@ -122,12 +122,12 @@ cdef Screen* furnish_screen(
     screen.norms, screen.points = <double*>carve(
         cursor, 64 * depth * batch
     ), <double*>carve(cursor, 8 * batch * m)
-    screen.gaps = <double*>carve(cursor, 64 * padded)
+    screen.gaps = <double*>carve(cursor, 64 * max(padded, m))
     screen.panel = <int32_t*>carve(cursor, 4 * float_rows(padded) * padded)
     carve_projector(&screen.projector, cursor, padded, m)
     screen.sums = <int32_t*>carve(cursor, 8 * HALF_TILE * STRIP_STEP)
     screen.batch, screen.queued, screen.served, screen.screened = batch, 0, 0, 0
-    screen.float_visits = screen.setbacks = 0
+    screen.float_visits, screen.setbacks, screen.debt = 0, 0, 0
     for i in range(TILE_QUERIES):
         screen.hits[i].n = 0
     for i in range(batch if real else 0):

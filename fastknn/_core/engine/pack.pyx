@@ -21,7 +21,7 @@ cdef struct Packer:
 
 
 cdef inline Py_ssize_t code_words(const Layout* layout) noexcept nogil:
-    return (layout.cell_d + 3) >> 2
+    return (layout.cell_d + 7) >> 3 << 1 if layout.mixed else (layout.cell_d + 3) >> 2
 
 
 cdef inline Py_ssize_t panel_words(const Layout* layout) noexcept nogil:
@@ -167,6 +167,8 @@ cdef void pack_cell(void* context, Py_ssize_t item, int thread) noexcept nogil:
     empty_box(box, boxed)
     for i in range(0, cell.n, 8):
         read_gaps(layout, cell, i, packer.points if layout.projection.m else packer.point, box, packer.gaps)
+        if layout.mixed:
+            mix(packer.gaps, 4 * code_words(layout), 8)
         if layout.floats_only:
             most = vd_max(most, measure_gaps(packer.gaps, code_words(layout), &squares))
         elif norm == SQUARES:

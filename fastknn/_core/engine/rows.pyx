@@ -138,39 +138,69 @@ cdef inline vd load_lanes(Kind kind, const void* row, Py_ssize_t j, Py_ssize_t n
     return vd_load_floats(<const float*>row + j) if n == 8 else vd_load_floats_n(<const float*>row + j, n)
 
 
+# Dividing many values by one number b, with the same bits as division but several times as fast.
+#
+# Let r be 1 / b rounded, and r + rest the same to 2^-104. Then a (r + rest) rounds to a neighbour q of a / b,
+# so e = a - b q is exact, and q + e r rounds as a / b does (Markstein's theorem). Nothing underflows or
+# overflows if b is the length of a row without TINY values.
+cdef struct Divisor:
+    vd negated, inverse, rest
+
+
+cdef inline Divisor divisor_of(vd b) noexcept nogil:
+    cdef vd negated = vd_mul(b, vd_set(-1)), inverse = vd_div(vd_set(1), b)
+    return Divisor(negated, inverse, vd_mul(vd_mul_add(negated, inverse, vd_set(1)), inverse))
+
+
+cdef inline vd quotient(vd a, const Divisor* b) noexcept nogil:
+    cdef vd near = vd_mul_add(a, b.inverse, vd_mul(a, b.rest))
+    return vd_mul_add(vd_mul_add(near, b.negated, a), b.inverse, near)
+
+
+cdef inline bint divides_quickly(const Rows* rows) noexcept nogil:
+    return FUSED and rows.d > 16 and not rows.traits.flags & TINY
+
+
 cdef inline void read_floats(
-    Kind kind, const void* row, Py_ssize_t d, double divisor, double* out
+    Kind kind, const void* row, Py_ssize_t d, double divisor, bint quickly, double* out
 ) noexcept nogil:
-    cdef Py_ssize_t j
+    cdef Py_ssize_t j, whole = d & ~7
+    cdef Divisor prepared
     cdef vd x
-    for j in range(0, d & ~7, 8):
-        x = load_lanes(kind, row, j, 8)
-        vd_store(out + j, x if divisor == 1 else vd_div(x, vd_set(divisor)))
-    if d & 7:
-        x = load_lanes(kind, row, d & ~7, d & 7)
-        vd_store(out + (d & ~7), x if divisor == 1 else vd_div(x, vd_set(divisor)))
+    if quickly and divisor != 1:
+        prepared = divisor_of(vd_set(divisor))
+        for j in range(0, whole, 8):
+            vd_store(out + j, quotient(load_lanes(kind, row, j, 8), &prepared))
+    else:
+        for j in range(0, whole, 8):
+            x = load_lanes(kind, row, j, 8)
+            vd_store(out + j, x if divisor == 1 else vd_div(x, vd_set(divisor)))
+    if whole < d:
+        x = load_lanes(kind, row, whole, d - whole)
+        vd_store(out + whole, x if divisor == 1 else vd_div(x, vd_set(divisor)))
 
 
-cdef inline void divide(double* values, Py_ssize_t padded, double divisor) noexcept nogil:
-    read_floats(FLOAT64, values, padded, divisor, values)
+cdef inline void divide(const Rows* rows, double* values, double divisor) noexcept nogil:
+    """`values` were read from one of the rows."""
+    read_floats(FLOAT64, values, (rows.d + 7) & ~7, divisor, divides_quickly(rows), values)
 
 
 cdef inline void read_row(const Rows* rows, Py_ssize_t row, double divisor, double* out) noexcept nogil:
     """One row as float64, padded with zeros to whole vectors, as every point in the engine is.
 
-    Dividing here lets the slow divisions run while the rest of the row is on its way from memory.
+    Dividing here lets the divisions run while the rest of the row is on its way from memory.
     """
     cdef const char* first = rows.data + row * rows.row_step
     cdef Py_ssize_t d = rows.d
     if rows.kind == FLOAT64 and rows.column_step == 8:
-        read_floats(FLOAT64, first, d, divisor, out)
+        read_floats(FLOAT64, first, d, divisor, divides_quickly(rows), out)
     elif rows.kind == FLOAT32 and rows.column_step == 4:
-        read_floats(FLOAT32, first, d, divisor, out)
+        read_floats(FLOAT32, first, d, divisor, divides_quickly(rows), out)
     else:
         vd_store(out + ((d - 1) & ~7), vd_set(0))
         widen(rows.kind, first, rows.column_step, d, out)
         if divisor != 1:
-            divide(out, round_up(d, 8), divisor)
+            divide(rows, out, divisor)
 
 
 cdef inline bint are_plain(const Rows* rows) noexcept nogil:

@@ -46,7 +46,9 @@ cdef inline vd block_term(
     return term(norm, gap_of(v, vd_load(column + 8 * (v % vectors)), vd_set(pools[v // vectors].point[j])))
 
 
-cdef inline void open_with_block(Pool* pool, const Space* space, const vd* norms, Py_ssize_t n) noexcept nogil:
+cdef inline void open_with_block(
+    Pool* pool, const Space* space, const vd* norms, Py_ssize_t n
+) noexcept nogil:
     """Set the reach from a query's first block, so that most of the block need not be offered."""
     cdef Bench* bench = pool.bench
     cdef double[BLOCK] held

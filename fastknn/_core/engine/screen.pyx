@@ -1,6 +1,10 @@
 # The screen: a batch of queries goes down the partition together, and each cell meets the queries whose
 # reach touches its box, a tile at a time.
 
+cdef enum:
+    MOST_DEBT = 4  # so that a few hard queries don't send the whole batch to float32
+
+
 cdef inline Strip strip_of(
     Screen* screen, const Cell* cell, Py_ssize_t first, Py_ssize_t n, Probe** group, Py_ssize_t q
 ) noexcept nogil:
@@ -72,37 +76,46 @@ cdef void visit_with_floats(
 
 
 cdef inline void encode_queries(
-    Norm norm, bint as_they_are, const Cell* cell, Py_ssize_t padded, Probe** probes, Py_ssize_t n
+    Norm norm, const Screen* screen, const Cell* cell, Probe** probes, Py_ssize_t n
 ) noexcept nogil:
     """Each step is a long chain of waits, so all the queries take it before the next."""
+    cdef const Layout* layout = screen.layout
+    cdef Py_ssize_t q, padded = (layout.cell_d + 7) & ~7
+    cdef const double* origin = cell.origin
+    cdef const double* points[TILE_QUERIES]
     cdef double[8] steps, squares
-    cdef Py_ssize_t q
+    for q in range(n):
+        points[q] = probes[q].point
+        if layout.mixed:
+            points[q], origin = screen.gaps + q * padded, NULL
+            subtract(probes[q].point, cell.origin, padded, screen.gaps + q * padded)
+            mix(screen.gaps + q * padded, padded, 1)
     vd_store(squares, vd_set(0))
     vd_store(steps, vd_set(1 if norm == SQUARES else 1 / cell.unit))
-    if norm == SQUARES and not as_they_are:
+    if norm == SQUARES and not (screen.own_codes and layout.sizes):
         for q in range(n):
-            steps[q] = extent(probes[q].point, cell.origin, padded, &squares[q])
+            steps[q] = extent(points[q], origin, padded, &squares[q])
         vd_store(steps, tile_steps(vd_load(steps), vd_load(squares), padded, False))
     for q in range(n):
         probes[q].origin, probes[q].words = cell.origin, <int32_t*>probes[q].codes
         if NARROW_SUMS:
             vi_store(probes[q].codes + padded, vi_set(0))
-        probes[q].code = encode(norm, probes[q].point, cell.origin, padded, steps[q], 0, probes[q].codes)
+        probes[q].code = encode(norm, points[q], origin, padded, steps[q], 0, probes[q].codes)
     for q in range(n if norm == SQUARES and NARROW_SUMS and ROW_OFFSET else 0):
         start_laps(probes[q].codes, padded)
 
 
 cdef void prepare_group(Screen* screen, const Cell* cell, Probe** probes, Py_ssize_t n) noexcept nogil:
     cdef const Layout* layout = screen.layout
-    cdef Py_ssize_t q, count = 0, padded = (layout.cell_d + 7) & ~7
+    cdef Py_ssize_t q, count = 0
     cdef Probe* stale[TILE_QUERIES]
     for q in range(n):
         stale[count] = probes[q]
         count += probes[q].origin != cell.origin
     if count and layout.space.norm == SQUARES:
-        encode_queries(SQUARES, screen.own_codes and not layout.projection.m, cell, padded, stale, count)
+        encode_queries(SQUARES, screen, cell, stale, count)
     elif count:
-        encode_queries(grid_norm(layout.space.norm), False, cell, padded, stale, count)
+        encode_queries(grid_norm(layout.space.norm), screen, cell, stale, count)
     for q in range(n):
         aim(probes[q], layout, cell, False)
 
@@ -115,6 +128,7 @@ cdef void visit(Screen* screen, const Cell* cell, Probe** probes, Py_ssize_t n) 
     cdef const char* ahead = NULL
     cdef const char* end = NULL
     cdef Py_ssize_t share = 0
+    cdef double cost
     if n >= 16 * TILE_QUERIES and cell + screen.pieces < layout.cells + layout.n_cells:
         # The next cell comes from memory a share at a time, while the tiles are busy with this one.
         ahead = <const char*>cell[screen.pieces].panels
@@ -146,9 +160,12 @@ cdef void visit(Screen* screen, const Cell* cell, Probe** probes, Py_ssize_t n) 
         n -= count
         if layout.projection.m:  # float32 panels are made from whole rows, which its cells don't hold
             continue
-        if wasted * (80 + layout.cell_d // 2) > TILE_QUERIES * cell.n * (1 + layout.cell_d / 16.0):
+        cost = wasted * (80 + layout.cell_d // 2) / (TILE_QUERIES * cell.n * (1 + layout.cell_d / 16.0))
+        screen.debt = max(screen.debt + cost - 1, 0)
+        if screen.debt > MOST_DEBT:
             screen.float_visits, screen.setbacks = 1 << min(screen.setbacks, 5), screen.setbacks + 1
-        else:
+            screen.debt = 0
+        elif screen.debt == 0:
             screen.setbacks = 0
     if n > 0:
         visit_with_floats(screen, cell, probes, n)

@@ -28,7 +28,7 @@ cdef struct Cell:
     Py_ssize_t first, n  # its slots
     Py_ssize_t lowest_row
     double unit  # the grid's step; or the largest step, wild rows aside. Panels count in this unit
-    double widest  # no row is over 256 of these from the origin, in any column
+    double widest  # no row is over 256 of these from the origin, in any column of its codes
     double error, size  # the largest Code.error, and the longest vector of codes
     double radius  # size times the mean step, or `longest` if that is less
     double outside  # on a grid: the largest Code.outside, in steps
@@ -63,6 +63,7 @@ cdef struct Layout:
     int32_t* sizes  # if the rows are their own codes: each slot's Code.size
     double lowest_code, highest_code  # and the values that a query's codes can hold as they are
     Py_ssize_t n_cells, cell_d  # cell_d: columns of the cells' points
+    bint mixed  # the byte codes are of mixed gaps: see mix.pyx
     bint floats_only  # the cells have no byte codes
 
 
@@ -96,10 +97,10 @@ cdef inline bint read_values(const Layout* layout, Py_ssize_t row, double* out) 
         return True
     length = euclidean(out, NULL, padded)
     if 0 < length < 2.0**-1000:  # too near underflow to have all its digits
-        divide(out, padded, 2.0**-600)
+        divide(&layout.rows, out, 2.0**-600)
         length = euclidean(out, NULL, padded)
     if length > 0:
-        divide(out, padded, length)
+        divide(&layout.rows, out, length)
     return length > 0
 
 
@@ -174,7 +175,8 @@ cdef void read_columns(
     cdef Py_ssize_t i, j, row, d = layout.space.d, padded = layout.space.padded, done = n & ~7
     cdef const void* points[8]
     cdef Run eight
-    cdef vd lengths
+    cdef vd lengths, x
+    cdef Divisor divisor
     cdef bint may_underflow = layout.lengths != NULL and rows.traits.flags & TINY
     if layout.members != NULL or may_underflow:
         done = 0
@@ -189,8 +191,10 @@ cdef void read_columns(
             turn_eight(eight.kind, points, d, NULL, columns + i, stride, d)
     for i in range(0, done if layout.lengths != NULL else 0, 8):
         lengths = vd_load(layout.lengths + start + i)
+        divisor = divisor_of(lengths)
         for j in range(d):
-            vd_store(columns + j * stride + i, vd_div(vd_load(columns + j * stride + i), lengths))
+            x = vd_load(columns + j * stride + i)
+            vd_store(columns + j * stride + i, quotient(x, &divisor) if FUSED else vd_div(x, lengths))
     for i in range(0, done if layout.space.family == HAVERSINE else 0, 8):
         to_sphere(vd_load(columns + i), vd_load(columns + stride + i), columns + i, stride)
     for i in range(done):

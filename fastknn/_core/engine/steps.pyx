@@ -4,6 +4,19 @@
 cdef double LEAST_SPAN = 1e-140
 
 
+cdef inline vd gaps_at(const double* point, const double* origin, Py_ssize_t j) noexcept nogil:
+    """With no origin, the point holds its gaps already."""
+    return vd_sub(vd_load(point + j), vd_load(origin + j)) if origin else vd_load(point + j)
+
+
+cdef inline void subtract(
+    const double* point, const double* origin, Py_ssize_t padded, double* gaps
+) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(0, padded, 8):
+        vd_store(gaps + j, gaps_at(point, origin, j))
+
+
 cdef inline double span_around(const double* point, const double* origin, Py_ssize_t padded) noexcept nogil:
     return max(norm_between(LARGEST, point, origin, padded, 1), LEAST_SPAN)
 
@@ -60,7 +73,7 @@ cdef inline double extent(
     while j < padded:
         sums, stop = vd_set(0), min(j + lap, padded)
         while j < stop:
-            x = vd_sub(vd_load(point + j), vd_load(origin + j))
+            x = gaps_at(point, origin, j)
             span, sums, j = vd_max(span, vd_abs(x)), vd_mul_add(x, x, sums), j + 8
         vd_store(lanes, sums)
         most = max(most, (lanes[0] + lanes[4]) + (lanes[1] + lanes[5]))

@@ -2,6 +2,7 @@
 #include <immintrin.h>
 
 enum { LANES = 8, TILE_VECTORS = 2, TILE_QUERIES = 6, ROW_RANGE = 63, ROW_OFFSET = 64, NARROW_SUMS = 1, PART_LANES = 4 };
+enum { FUSED = 1 };
 typedef __m256d part;
 typedef __m256 vf;
 typedef __m256i vi;

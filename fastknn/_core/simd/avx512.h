@@ -2,6 +2,7 @@
 #include <immintrin.h>
 
 enum { LANES = 16, TILE_VECTORS = 4, TILE_QUERIES = 6, ROW_RANGE = 127, ROW_OFFSET = 128, NARROW_SUMS = 0 };
+enum { FUSED = 1 };
 typedef __m512d vd;
 typedef __m512 vf;
 typedef __m512i vi;

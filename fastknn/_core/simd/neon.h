@@ -2,6 +2,7 @@
 #include <arm_neon.h>
 
 enum { LANES = 4, TILE_VECTORS = 4, TILE_QUERIES = 5, ROW_RANGE = 127, ROW_OFFSET = 0, NARROW_SUMS = 0, PART_LANES = 2 };
+enum { FUSED = 1 };
 typedef float64x2_t part;
 typedef float32x4_t vf;
 typedef int32x4_t vi;

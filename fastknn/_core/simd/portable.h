@@ -1,5 +1,6 @@
 /* Plain C for any CPU: lanes that the compiler may map to whatever vectors it has. */
 enum { LANES = 4, TILE_VECTORS = 4, TILE_QUERIES = 2, ROW_RANGE = 126, ROW_OFFSET = 0, NARROW_SUMS = 1, PART_LANES = 1 };
+enum { FUSED = 0 };
 typedef double part;
 typedef union { int32_t i[4]; float f[4]; int16_t h[8]; uint8_t u[16]; } vi;
 typedef vi vf;
