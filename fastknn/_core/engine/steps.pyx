@@ -45,7 +45,7 @@ cdef enum:
 
 cdef inline Py_ssize_t lap_words(Py_ssize_t d) noexcept nogil:
     """Shorter laps take longer, but allow finer codes, which wide rows need as their distances crowd."""
-    return 32 if d <= 128 else 16 if d <= 512 else 8
+    return 32 if d <= 128 else 16 if d <= 1024 else 8
 
 
 cdef inline vd tile_steps(vd spans, vd squares, Py_ssize_t padded, bint are_rows) noexcept nogil:
@@ -53,7 +53,8 @@ cdef inline vd tile_steps(vd spans, vd squares, Py_ssize_t padded, bint are_rows
 
     From the origin, `spans` are their largest gaps, and `squares` the most that one narrow sum covers.
     """
-    cdef double limit = min(100 + padded, 181)  # rows of few columns are short, and leave queries more
+    # Row codes are the narrower. Over few columns or a short lap they are short too, and leave queries more.
+    cdef double limit = min(100 + padded, 181) if padded <= 128 else 150
     cdef int widest = code_range(ROW_RANGE if are_rows else 127, padded)
     spans = vd_mul(vd_max(spans, vd_set(LEAST_SPAN)), vd_set(1.0 / widest))
     if NARROW_SUMS:
