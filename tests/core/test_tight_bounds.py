@@ -56,7 +56,7 @@ def test_byte_dot_near(force, rng, path, sizes):
     check_edges(around_zero(pinned(rng.uniform(*sizes, 64), 33)), pinned(rng.uniform(*sizes, 200), 33))
 
 
-@pytest.mark.parametrize("d", [12, 16, 32, 64, 80, 128, 300, 600])
+@pytest.mark.parametrize("d", [12, 16, 32, 64, 80, 128, 300, 1100])
 @pytest.mark.parametrize("columns", ["all", "first pairs", "last pairs", "last lap"])
 def test_narrow_sums_do_not_wrap(force, rng, d, columns):
     """Parallel points meet Cauchy-Schwarz, in whichever columns one 16-bit sum covers."""
@@ -119,6 +119,17 @@ def test_byte_dot_of_the_largest_codes_does_not_wrap(force, rng, d):
     index = Index(X)
     distances, indices = index.query(X[8:10], len(X))
     np.testing.assert_equal(index.query(X[8:10], 2), (distances[:, :2], indices[:, :2]))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("length", [1e-30, 1e-6, 1, 1e6, 1e30])
+def test_cosine_bounded_from_rows_as_stored(force, rng, dtype, length):
+    """Directions closer together than the cancellation in that bound, which grows away from length 1."""
+    force("flat")
+    for spacing in (1e-3, 1e-6, 1e-8):
+        points = rng.normal(size=70) + spacing * rng.normal(size=(103, 70))
+        X = np.vstack([points[3:], rng.normal(size=(400, 70))]) * length * rng.uniform(0.1, 1, (500, 1))
+        check_edges(X.astype(dtype), points[:3], "cosine")
 
 
 @pytest.mark.parametrize("metric", ["manhattan", "chebyshev"])
