@@ -18,7 +18,7 @@ from fastknn._survey import Survey
 if TYPE_CHECKING:
     from fastknn._core.engine_portable import Segment
 
-PATHS = ("scan", "tree", "big leaves", "flat", "cells", "mixed", "projected", "floats", "float cells")
+PATHS = ("scan", "skim", "tree", "big leaves", "flat", "cells", "mixed", "projected", "floats", "float cells")
 # Tests name one of PATHS here, with " + repeats" to link repeated rows too.
 forced: str | None = None
 
@@ -225,8 +225,8 @@ def _forced(segment: Segment, path: str, n_jobs: int | None) -> Segment:
     path, _, repeats = path.partition(" + ")
     if repeats:
         segment = engine.without_repeats(segment, n_jobs)
-    if path == "scan":
-        return segment
+    if path in ("scan", "skim"):
+        return segment if path == "scan" else engine.skimmed(segment)
     if path in ("tree", "big leaves"):
         return engine.with_tree(segment, LEAF_SIZE if path == "tree" else 5 * LEAF_SIZE, n_jobs)
     if path == "projected" and segment.norm == "squares":

@@ -166,9 +166,9 @@ def test_outliers_too_far_for_a_panel_to_record(force, rng):
 
 @pytest.mark.parametrize(("metric", "p"), [*((metric, 2) for metric in NORMS), ("minkowski", 3)])
 class TestFloat32:
-    @pytest.fixture(autouse=True)
-    def in_floats(self, force):
-        force("floats")
+    @pytest.fixture(autouse=True, params=["floats", "skim"])
+    def in_floats(self, force, request):
+        force(request.param)
 
     def test_rows_an_ulp_apart(self, rng, metric, p):
         for offset in rng.uniform(1e6, 2e6, 4):
@@ -190,6 +190,33 @@ class TestFloat32:
     def test_queries_beyond_its_range(self, rng, metric, p, far):
         X = np.vstack([rng.normal(size=(64, 2)), far * rng.normal(size=(64, 2))])
         check_edges(X, far * rng.normal(size=(30, 2)), metric, p)
+
+
+@pytest.mark.parametrize("metric", [*NORMS, "cosine"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+class TestSkim:
+    @pytest.fixture(autouse=True)
+    def skimming(self, force):
+        force("skim")
+
+    def test_queries_that_float32_rounds_towards_the_wrong_row(self, rng, metric, dtype):
+        """The first is the origin, far from the others."""
+        X, Q = (1 + 1e-6 * rng.random((n, 2)) for n in (24, 40))
+        check_edges(X.astype(dtype), np.vstack([[-3, 5], Q]), metric)
+
+    @pytest.mark.parametrize("scale", [1e-44, 1e-23, 1e-20, 1e16, 1e19, 1e37])
+    def test_sums_that_underflow_or_overflow(self, rng, metric, dtype, scale):
+        X, Q = (scale * rng.normal(size=(40, 5))).astype(dtype), rng.normal(size=(9, 5))
+        for size in (scale, min(scale, 1e16)):
+            check_edges(X, size * Q, metric)
+
+    def test_rows_that_differ_only_in_how_they_round(self, rng, metric, dtype):
+        direction = rng.normal(size=(1, 6))
+        check_edges((direction * rng.uniform(1, 9, (24, 1))).astype(dtype), direction, metric)
+
+    def test_ties_hand_over_to_float64(self, rng, metric, dtype):
+        X = rng.integers(1, 3, (2000, 4)).astype(dtype)
+        check_query(X, np.vstack([X[:3], X[:3] + 0.5]), 3, metric)
 
 
 @pytest.mark.parametrize("p", [1.001, 1.5, 3, 4, 7, 200, 1e7])

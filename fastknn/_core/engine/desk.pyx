@@ -74,7 +74,7 @@ cdef Py_ssize_t furnish(const Request* request, Desk* desk, char* base) noexcept
         scans |= way_of(layout, k) == SCAN
     limit = most_waiting(space, k, screens)
     waiting, room = limit + BURST, k + limit + BURST + 8
-    for i in range(request.n_layouts if screens else 0):
+    for i in range(request.n_layouts if screens or scans else 0):
         if shares_rows(request.layouts + i, min(batch, measured_together(space)) * (limit + BURST)):
             masks = max(masks, request.layouts[i].rows.n)
     carve(&cursor, sizeof(Desk))
@@ -88,7 +88,9 @@ cdef Py_ssize_t furnish(const Request* request, Desk* desk, char* base) noexcept
         &cursor, batch * sizeof(Pool*)
     )
     desk.levels = <Level*>carve(&cursor, 2 * depth * sizeof(Level))
-    desk.scan_room = <double*>carve(&cursor, 8 * scan_room(space, batch) if scans else 0)
+    desk.scan_room = <double*>carve(
+        &cursor, 8 * max(scan_room(space, batch), skim_room(space, batch)) if scans else 0
+    )
     desk.screen = furnish_screen(&cursor, base != NULL, space.padded, batch, depth, m) if screens else NULL
     desk.ready, desk.loaded, desk.scanned, desk.retried = True, False, 0, 0
     # In d columns, independent errors add up to about 1 / sqrt(d) of their worst case.
@@ -165,12 +167,37 @@ cdef void load_batch(const Request* request, Desk* desk, Py_ssize_t start, Py_ss
         desk.n_active += not pool.is_zero
 
 
+cdef bint settle_batch(Desk* desk) noexcept nogil:
+    """False if it was interrupted, which leaves offers that no other segment may meet."""
+    cdef Py_ssize_t q = 0, n = desk.n_active
+    cdef const Space* space = &desk.bench.layout.space
+    cdef Py_ssize_t together = n if n == 1 else ceil_div(n, ceil_div(n, measured_together(space)))
+    while q < n and not (n > 16 and stopped()):
+        settle(desk.active + q, min(together, n - q), 0)
+        q += together
+    return q >= n
+
+
+cdef void scan_share(const Request* request, Desk* desk, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    cdef const Layout* layout = desk.bench.layout
+    cdef Py_ssize_t q, n = desk.n_active
+    desk.scanned += n * (stop - start)
+    for q in range(n):
+        desk.active[q].trigger = min(desk.bench.limit, 2 * request.k)
+    if pays_to_skim(layout, stop - start, n, wanted(request)):
+        desk.bench.exact_keys = False
+        start = skim_rows(desk.active, n, layout, start, stop, desk.scan_room)
+        settle_batch(desk)
+        desk.bench.exact_keys = True
+    search_rows(desk.active, n, layout, start, stop, desk.scan_room)
+
+
 cdef void search_batch(
     const Request* request, Desk* desk, Py_ssize_t piece, Py_ssize_t pieces
 ) noexcept nogil:
     """Search one of `pieces` shares of every segment, and measure what is offered."""
     cdef const Layout* layout
-    cdef Py_ssize_t i, q, together, n = desk.n_active
+    cdef Py_ssize_t i, q, n = desk.n_active
     cdef Way way
     for i in range(request.n_layouts if n else 0):
         layout = desk.bench.layout = request.layouts + i
@@ -186,19 +213,11 @@ cdef void search_batch(
                     desk.active[q], layout, -1 if i else desk.active[q].home, desk.levels
                 )
         else:
-            for q in range(n):
-                desk.active[q].trigger = min(desk.bench.limit, 2 * request.k)
-            search_rows(
-                desk.active, n, layout, piece * layout.n_members // pieces,
-                (piece + 1) * layout.n_members // pieces, desk.scan_room,
+            scan_share(
+                request, desk, piece * layout.n_members // pieces, (piece + 1) * layout.n_members // pieces
             )
-            desk.scanned += n * layout.n_members // pieces
-        q, together = 0, n if n == 1 else ceil_div(n, ceil_div(n, measured_together(&layout.space)))
-        while q < n:
-            settle(desk.active + q, min(together, n - q), 0)
-            q += together
-            if n > 16 and stopped():
-                return
+        if not settle_batch(desk):
+            return
 
 
 cdef inline void write_pairs(

@@ -3,8 +3,8 @@
     build:  intake --> segment --> repeats --> tree,  or  project --> cells --> pack
 
                               +--> scan     float64 lanes: every row, or the nearest leaves ---+
-    query:  search --> desk --+                                                                +--> pool
-                              +--> screen   boxes --> sweep --> hits, with proven bounds ------+
+    query:  search --> desk --+--> skim     float32: every row, for a handful of queries ------+--> pool
+                              +--> screen   boxes --> sweep --> sift --> hits, with bounds ----+
 
 Everything left of the pool only bounds a row's *key*: its distance, squared for the Euclidean family.
 The pool turns the few rows that remain into exact distances (measure, metrics) and sorts them (order).
@@ -51,6 +51,7 @@ include "groups.pyx"
 include "pool.pyx"
 include "measure.pyx"
 include "scan.pyx"
+include "skim.pyx"
 include "bounds.pyx"
 include "hits.pyx"
 include "sweep.pyx"

@@ -53,7 +53,7 @@ cdef inline void open_with_block(
     cdef Bench* bench = pool.bench
     cdef double[BLOCK] held
     cdef int v
-    if bench.k < n and bench.groups == NULL:
+    if bench.k < n and bench.groups == NULL and bench.layout.next_copy == NULL:  # copies set it for less
         for v in range(BLOCK_VECTORS):
             vd_store(&held[8 * v], norms[v])
         narrow(pool, space, space.high * kth_smallest(held, n, bench.k, 0, NULL))

@@ -23,6 +23,11 @@ cdef double cycles_per_query(const Layout* layout, Py_ssize_t k) noexcept nogil:
     return n * (layout.space.d + 4) / 2
 
 
+cdef inline bint skims(const Layout* layout, int shares, Py_ssize_t n_queries, Py_ssize_t k) noexcept nogil:
+    """Whether even one of so many shares of the rows would be scanned in float32."""
+    return way_of(layout, k) == SCAN and pays_to_skim(layout, layout.n_members // shares, n_queries, k)
+
+
 cdef struct Joining:
     double** blocks
     const int64_t* offsets
@@ -79,6 +84,8 @@ cdef class Searcher:
             saved -= share_of_scan(self.layouts, self.n_rows, k)
         if space.d <= TRIAL_COLUMNS and 3 * k <= self.n_rows:  # a tree or links may still pay
             saved = max(saved, 0.5)
+        if skims(self.layouts, 4, n, k):
+            n //= 4  # in float32, that many share the cost of one
         return (n + 4) * min(max(1.25 * saved, 0), 1)
 
     cdef int answer(self, Request* request, object n_jobs, object progress) except -1:
@@ -105,7 +112,7 @@ cdef class Searcher:
             if not main.tree.n_nodes and shared < CACHED_CYCLES:
                 request.batch = min(request.batch, SMALL_BATCH)
         # Few queries share the rows instead, if each thread's share is worth its own k neighbours.
-        by_rows = threads > 1 and n <= min(request.batch, 16 * threads)
+        by_rows = threads > 1 and n <= request.batch and (n <= 16 * threads or skims(main, 2 * threads, n, k))
         by_rows &= shared > threads * (20000.0 + 300 * k)
         if not by_rows:
             threads = min(threads, n)

@@ -63,6 +63,7 @@ cdef struct Layout:
     int32_t* sizes  # if the rows are their own codes: each slot's Code.size
     double lowest_code, highest_code  # and the values that a query's codes can hold as they are
     Py_ssize_t n_cells, cell_d  # cell_d: columns of the cells' points
+    bint must_skim
     bint mixed  # the byte codes are of mixed gaps: see mix.pyx
     bint floats_only  # the cells have no byte codes
 

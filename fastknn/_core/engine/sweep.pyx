@@ -1,4 +1,4 @@
-# A group of queries meets a strip of rows, a tile at a time, and leaves its sums for hits.pyx to test.
+# A group of queries meets a strip of rows, a tile at a time, and leaves its sums for sift.pyx to test.
 # Testing each tile's sums as they end would stall the next tile behind a long chain of waits.
 
 cdef inline void store_tile(

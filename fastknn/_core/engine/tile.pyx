@@ -90,6 +90,8 @@ cdef inline void tile(
             word = vi_set(bits)
             for v in range(vectors):
                 sums[q * vectors + v] = step(op, sums[q * vectors + v], rows[v], word, operands)
+            if vectors == 1:
+                sums[q] = pin(sums[q])
         panel += operands.panel_step
         w += 1
         if w == stop:
