@@ -72,7 +72,7 @@ class Index:
         copy: bool = True,
     ) -> None:
         self._metric = str(as_choice(metric, "metric", _runtime.engine.METRICS))
-        if isinstance(p, bool) or not isinstance(p, int | float | np.integer | np.floating):
+        if isinstance(p, bool) or not isinstance(p, (int, float, np.integer, np.floating)):
             raise TypeError(f"p must be a number, not {p!r}")
         if not p >= 1:
             raise ValueError(f"p must be at least 1, not {p}")

@@ -46,7 +46,7 @@ def test_lengths_of_many_narrow_rows(kind, d):
 
 
 @pytest.mark.parametrize("path", ["scan", "flat"])
-@pytest.mark.parametrize("scale", [2.0**-340, 1, 2.0**440])
+@pytest.mark.parametrize("scale", [2.0**-1030, 2.0**-340, 1, 2.0**440])
 def test_unit_vectors_round_as_division_does(force, path, scale):
     """Each row's length is its first value b, and a / b is as near to a rounding boundary as can be."""
     force(path)

@@ -1,4 +1,4 @@
-# What a tile's sums prove. For each kind of tile, `aim` turns a query's reach into the tile's test,
+# What a tile's sums prove. For each kind of tile, `aim` turns a query's reach into a test for sift.pyx,
 #
 #     SQUARES:    base[row] + factor * step[row] * sum  <=  limit
 #     ABSOLUTES:  base[row] - 2 sum + |outside[row] - outside|  <=  limit      (other tiles:  sum <= limit)
@@ -102,9 +102,9 @@ cdef inline void take_squares(
 # steps outside it. In each column, what clamping keeps of a gap and what it removes have one sign. In steps,
 #   ABSOLUTES:  |Q - X| - (E + F)  <=  distance - (sum a + sum b - 2 sum min(a, b))  <=  Q + X + (E + F)
 #   LARGEST:          - (E + F)    <=  distance - max |a - b|  <=  Q + (E + F),     as here X is 0.
-# The part of Q beyond the cell's largest X adds to |Q - X| for every row. The tile takes the rest in float32,
+# The part of Q beyond the cell's largest X adds to |Q - X| for every row. The test takes the rest in float32,
 # where each rounding is under 2^-24 of that rest, the radius or the codes' sums; these are given 2^-21.
-# `drift` and `blur` are what to add to the tile's value for the lower and the upper bound.
+# `drift` and `blur` are what to add to the tested value for the lower and the upper bound.
 
 cdef inline void aim_grid(Probe* probe, const Layout* layout, const Cell* cell, double radius) noexcept nogil:
     cdef double outside = probe.code.outside, rounding = 0
@@ -173,7 +173,7 @@ cdef inline void aim_floats(
 cdef inline void take_float(
     Probe* probe, const Layout* layout, const Cell* cell, double value, Py_ssize_t row
 ) noexcept nogil:
-    """One row that passed a float32 tile with this value."""
+    """One row that passed with this float32 sum."""
     cdef const Space* space = &layout.space
     cdef double length, low
     if space.family == MINKOWSKI:

@@ -187,7 +187,8 @@ cdef void scan_share(const Request* request, Desk* desk, Py_ssize_t start, Py_ss
     if pays_to_skim(layout, stop - start, n, wanted(request)):
         desk.bench.exact_keys = False
         start = skim_rows(desk.active, n, layout, start, stop, desk.scan_room)
-        settle_batch(desk)
+        if not settle_batch(desk):
+            return
         desk.bench.exact_keys = True
     search_rows(desk.active, n, layout, start, stop, desk.scan_room)
 

@@ -1,4 +1,4 @@
-# What becomes of the rows that pass a tile: they are offered to the pool with bounds (bounds.pyx), or, if
+# What becomes of the rows that pass a test: they are offered to the pool with bounds (bounds.pyx), or, if
 # they passed on a projection, first queued for a check of their whole codes.
 
 cdef enum:

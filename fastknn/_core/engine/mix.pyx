@@ -19,7 +19,7 @@ cdef inline void reflect(double* values, Py_ssize_t hop) noexcept nogil:
 
 
 cdef void mix(double* values, Py_ssize_t padded, Py_ssize_t points) noexcept nogil:
-    """Spread each column over every eighth one, for `points` that are stored column by column.
+    """Spread each column over those with its index mod 8, for `points` stored column by column.
 
     Each round reflects columns four times as far apart, and its last block overlaps the one before.
     """

@@ -3,9 +3,9 @@
 cdef inline float opening_limit(Operation op, const Strip* strip, Py_ssize_t k) noexcept nogil:
     """A little above the k-th least tested value: the k-th least of the least values of about 2k groups."""
     cdef const Probe* probe = strip.probe
-    cdef Py_ssize_t i, group, count = round_up(min(strip.n, max(2 * k - 4, k)), LANES)
+    cdef Py_ssize_t i, group, count = round_up(min(strip.n, max(2 * k - 4, k)), max(LANES, 8))
     cdef double unit = strip.cell.unit
-    cdef float[FIRST_ROWS + 8] least
+    cdef float[FIRST_ROWS] least
     cdef double[FIRST_ROWS + 8] keys
     # The value at distance 0, so that the keys are not negative. Wild rows' values are raised to it.
     cdef float lowest = -min(probe.square / unit / unit if op == BYTE_DOT else probe.blur, 1e30)

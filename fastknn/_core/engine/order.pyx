@@ -5,7 +5,6 @@ cdef extern from *:
     const double ROUNDER "0x1.8p52"  # adding it rounds a number below 2^51, and leaves that in the low bits
 
 cdef enum:
-    SPAN = 64  # rows that one mask covers
     FEWEST = 8 + LANES // 16 * 8  # a whole vector of either width
     FEW = 48  # up to here, comparing all pairs beats partitioning
 

@@ -42,7 +42,10 @@ cdef inline vf tested_value(Operation op, const Test* test, Py_ssize_t i) noexce
 
 
 cdef inline uint64_t find_passing(Operation op, const Strip* strip, uint64_t* masks) noexcept nogil:
-    """Write a mask of the rows that pass for each SPAN rows. Returns a mask of those that have any."""
+    """Write a mask of the rows that pass for each SPAN rows. Returns a mask of those that have any.
+
+    Past the strip's end the sums are stale, and their bits are cleared.
+    """
     cdef Py_ssize_t span, spans = (strip.n + SPAN - 1) >> 6
     cdef uint64_t mask, occupied = 0
     cdef Test test = test_of(strip)

@@ -32,7 +32,7 @@ cdef inline bint pays_to_skim(
     cdef double d = layout.space.d, saved
     if layout.space.family >= MINKOWSKI or n_queries > MOST_SKIMMED:
         return False
-    if layout.rows.traits.flags & TINY:  # a length may have no inverse
+    if layout.lengths != NULL and layout.rows.traits.flags & TINY:  # a length may have no inverse
         return False
     saved = n_queries * (d + 2) * 2.2 / LANES - ceil_div(n_queries, LANES) * (d + 3) * 0.6  # cycles a row
     saved -= 0 if skims_in_place(layout) else 6 + d / 8

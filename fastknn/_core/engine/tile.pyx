@@ -14,6 +14,7 @@ cdef enum Operation:
     FLOAT_PRODUCTS  # the same for p = 3 or 4, multiplied out
 
 cdef enum:
+    SPAN = 64  # rows that one mask covers
     PANEL = LANES * TILE_VECTORS  # rows in a panel: 16 to 64
     TILE = TILE_VECTORS * TILE_QUERIES
     HALF_TILE = (TILE_QUERIES + 1) // 2

@@ -101,9 +101,9 @@ OP vi bytes_dot(vi s, vi row, vi query) {
 }
 OP vi bytes_add(vi s, vi a) { return bytes_dot(s, a, _mm256_set1_epi8(1)); }
 OP vi bytes_total(vi s) {
-    static const vi ones = {0x1000100010001, 0x1000100010001, 0x1000100010001, 0x1000100010001};
 #if defined(__GNUC__) && !defined(__clang__)
     /* GCC 12 would hold the constant in a register that the tile needs. */
+    static const vi ones = {0x1000100010001, 0x1000100010001, 0x1000100010001, 0x1000100010001};
     __asm__("vpmaddwd %2, %1, %0" : "=x"(s) : "x"(s), "m"(ones));
     return s;
 #else
