@@ -3,6 +3,8 @@
 #
 # Points are taken from an origin among the queries, or from 0 where float32 rows are read in place. As in
 # bounds.pyx, rounding them moves a distance by under a query's `drift`, and summing by a share under `blur`.
+# The drift also covers squares that underflow, and under cosine the 2^-51 by which multiplying by an inverse
+# length differs from dividing.
 # No query is near float32's limit, so a row that overflows is far away, and its sum is infinite, never NaN.
 
 cdef enum:
@@ -136,7 +138,7 @@ cdef Py_ssize_t skim_rows(
 ) noexcept nogil:
     """Offer the members from `start` on. Returns where it ended: early, if float32 rules out too few."""
     cdef Py_ssize_t i, q, first, n, padded = layout.space.padded, k = pools[0].bench.k, work = 0
-    cdef Py_ssize_t credit = n_pools * (12 * k + 24)  # of calls to offer_skimmed
+    cdef Py_ssize_t credit = n_pools * (12 * k + 24)  # of offers: what a shrinking reach needs, and more
     cdef const void* rows[9]
     cdef double[8] numbers
     cdef float[8 * LANES] sums
@@ -169,7 +171,7 @@ cdef Py_ssize_t skim_rows(
                 credit -= 1 if pools[q].reach > key_of_length(&layout.space, 2 * skim.drifts[q]) else 3 * k
             first += LANES
         start, work = start + n, work + padded * n_pools
-        credit += n_pools * (start & 127 < 8)
+        credit += n_pools * (start & 127 < 8)  # and one a query for every 128 rows
         if work > 1 << 16:
             work = 0
             if stopped():
