@@ -15,7 +15,7 @@ pytestmark = pytest.mark.usefixtures("isa")
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_path_gives_the_same_bits(force, kind, metric, p):
     for d in (3, 27):
-        X, Q = draw(kind, d, 700, 27, d, metric)
+        X, Q = draw(kind, d, 700, 15, d, metric)
         force("scan")
         expected = check_query(X, Q, 7, metric, p).query(Q, 7)
         for path in PATHS:

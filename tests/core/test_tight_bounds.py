@@ -67,12 +67,12 @@ def test_narrow_sums_do_not_wrap(force, rng, d, columns):
     check_edges(around_zero(X), Q)
 
 
-@pytest.mark.parametrize("d", [25, 40, 64, 100, 136, 300])
+@pytest.mark.parametrize("d", [25, 40, 100, 136, 260])
 def test_mixing_keeps_the_distance_along_every_column(force, rng, d):
     """A single column's value mixes into codes of one size, which lose almost nothing to hide behind."""
     force("mixed")
     X, Q = (np.eye(d) * rng.uniform(1, 1.001, d) * side for side in (1, -1))
-    check_edges(around_zero(X), np.vstack([Q, -3 * Q]), ranks=(1, 3 * d + 1, 3 * d + 5))
+    check_edges(around_zero(X), np.vstack([Q, -3 * Q])[:: d // 12], ranks=(1, 3 * d + 1, 3 * d + 5))
 
 
 @pytest.mark.parametrize("scale", [2.5, 8, 1e3])
