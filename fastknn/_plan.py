@@ -137,7 +137,7 @@ def _plan_cells(segment: Segment, asked: float, k: int, n_jobs: int | None) -> _
 def _coding(segment: Segment, asked: float, k: int) -> tuple[str, float]:
     """Whether to mix the columns, which evens out skewed ones; and when to think again."""
     n, d = segment.shape
-    if segment.norm != "squares" or d < MIXED_COLUMNS:
+    if segment.norm != "squares" or d < MIXED_COLUMNS or segment.is_own_codes:
         return "plain", math.inf
     # Mixing a row, or sampling ten, costs about as much as measuring one that bytes left in doubt.
     mix_at = (n + 250) / (k + min(d, n) / 10)

@@ -34,25 +34,23 @@ cdef void mix(double* values, Py_ssize_t padded, Py_ssize_t points) noexcept nog
 
 def rounding_errors(Segment segment):
     """What byte codes lose of a typical row, as a share of its distance from the centre: (plain, mixed)."""
-    cdef Segment sample = segment.sample(CENTRE_SAMPLE)
-    cdef Py_ssize_t i, n = sample.layout.n_members, padded = sample.layout.space.padded
+    cdef double[:, ::1] points = sample_and_centre(segment, CENTRE_SAMPLE)
+    cdef Py_ssize_t i, n = len(points) - 1, padded = points.shape[1]
     cdef list owner = []
-    cdef double* points = <double*>allocate(owner, 8 * (n + 2) * padded)
-    cdef double* gaps = points + (n + 1) * padded
+    cdef uint8_t* codes = <uint8_t*>allocate(owner, padded)
     cdef double[2] totals = [0, 0]
     cdef double span, squares, steps
+    cdef double* gaps
     cdef Code code
     cdef int mixed
     for i in range(n):
-        read_point(&sample.layout, member(&sample.layout, i), points + i * padded)
-    find_centre(points, n, padded, points + n * padded)
-    for i in range(n):
-        subtract(points + i * padded, points + n * padded, padded, gaps)
+        gaps = &points[i, 0]
+        subtract(gaps, &points[n, 0], padded, gaps)
         for mixed in range(2):
             if mixed:
                 mix(gaps, padded, 1)
             span = extent(gaps, NULL, padded, &squares)
             steps = vd_least(tile_steps(vd_set(span), vd_set(squares), padded, True))
-            code = encode(SQUARES, gaps, NULL, padded, steps, 0, <uint8_t*>(points + i * padded))
+            code = encode(SQUARES, gaps, NULL, padded, steps, 0, codes)
             totals[mixed] += code.error / sqrt(code.true_size + 1) / n
     return totals[0], totals[1]

@@ -23,16 +23,20 @@ cdef void find_centre(const double* points, Py_ssize_t n, Py_ssize_t padded, dou
         vd_store(centre + j, vd_add(first, vd_mul(total, vd_set(1.0 / triples))))
 
 
-cdef cnp.ndarray centre_of(Segment segment):
-    """A point in the middle of the members."""
-    cdef Segment sample = segment.sample(96)
+cdef cnp.ndarray sample_and_centre(Segment segment, Py_ssize_t most):
+    """The points of at most so many members, and lastly a point in the middle of them."""
+    cdef Segment sample = segment.sample(most)
     cdef Py_ssize_t i, n = sample.layout.n_members, padded = sample.layout.space.padded
-    cdef double[:, ::1] points = np.empty((n, padded))
-    cdef double[::1] centre = np.empty(padded)
+    cdef double[:, ::1] points = np.empty((n + 1, padded))
     for i in range(n):
         read_point(&sample.layout, member(&sample.layout, i), &points[i, 0])
-    find_centre(&points[0, 0], n, padded, &centre[0])
-    return centre.base
+    find_centre(&points[0, 0], n, padded, &points[n, 0])
+    return points.base
+
+
+cdef cnp.ndarray centre_of(Segment segment):
+    cdef cnp.ndarray points = sample_and_centre(segment, 96)
+    return points[len(points) - 1].copy()
 
 
 cdef const double* place_origin(Segment segment) except NULL:

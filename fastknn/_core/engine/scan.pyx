@@ -49,7 +49,10 @@ cdef inline vd block_term(
 cdef inline void open_with_block(
     Pool* pool, const Space* space, const vd* norms, Py_ssize_t n
 ) noexcept nogil:
-    """Set the reach from a query's first block, so that most of the block need not be offered."""
+    """Set the reach from a query's first block, so that most of the block need not be offered.
+
+    With no row excluded, k of these n have keys of at most `high` times the k-th norm: the pool's invariant.
+    """
     cdef Bench* bench = pool.bench
     cdef double[BLOCK] held
     cdef int v

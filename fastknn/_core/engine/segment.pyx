@@ -288,6 +288,10 @@ cdef class Segment:
         return self.layout.n_members, self.layout.space.d
 
     @property
+    def is_own_codes(self):
+        return are_own_codes(&self.layout)
+
+    @property
     def norm(self):
         """The norm that compares points."""
         if self.layout.space.family == MINKOWSKI:

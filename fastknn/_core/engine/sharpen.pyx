@@ -33,7 +33,8 @@ cdef void sharpen_crowded(Pool** pools, Py_ssize_t n_pools) noexcept nogil:
     if rows.d < 64 or not are_plain(rows) or rows.traits.flags & TINY:
         return
     for q in range(n_pools):
-        drop_beyond_reach(pools[q])
+        if pools[q].count > 2 * bench.k + 2:
+            drop_beyond_reach(pools[q])
         waiting += pools[q].count
     for q in range(0 if shares_rows(bench.layout, waiting // 2) else n_pools):
         if pools[q].count > 2 * bench.k + 2 and not stopped():
