@@ -10,6 +10,7 @@ cdef struct Probe:
     int32_t offset, bonus  # a sum plus the first is the codes' own; its test adds the second too
     float factor, limit, outside
     const int32_t* words  # its codes or floats, for the tile
+    const float* bases  # those of the cell's that it is aimed at
     Pool* pool
     double reach  # the pool's, when the next three were set
     double length  # the same, not squared
@@ -18,7 +19,7 @@ cdef struct Probe:
     const double* point  # in the cells' space
     const double* origin  # the one that `code` was made for
     Code code
-    double square, drift, blur, slack, rounding, unit  # left by aim for take
+    double square, drift, error, blur, slack, rounding, unit  # left by aim for take
     int32_t home  # its leaf
     uint8_t* codes
     float* floats
@@ -38,29 +39,36 @@ cdef inline void follow_reach(Probe* probe, const Layout* layout) noexcept nogil
 
 
 # Bytes, SQUARES. From the cell's origin the row is u = s a + (at most s E), the query v = t b + (at most
-# t F), and |a| <= A. By the triangle inequality a row within r has |s a - v| <= r + s E. Then either
-#   near:  |s a - t b| <= r + t F + s E,    where |s a - t b|^2 = |s a|^2 + |t b|^2 - 2 s t a.b;  or
-#   far:   |s a - v|^2 >= |s a|^2 + |v|^2 - 2 s t (a.b + A F)          (Cauchy-Schwarz).
-# "Far" is the tighter once r exceeds the cell's radius. With drift = t F or 0, blur = 0 or A F,
-# square = |t b|^2 or |v|^2, and R = r + drift, both read
-#   (|s a|^2 - s^2 E^2) - 2 t s (a.b + blur + R E / t)  <=  R^2 - square.
-# The first bracket is the row's base; blur + R E / t is the bonus that is added to the sum. Each float32
-# rounding is under 2^-24 of the base, the square, R^2 or the bonus, and each of these is given 2^-19.
-# If the rows are all about as long, |s a| <= L is tighter than s A: then slack = 2 t F L replaces blur.
+# t F), and |a| <= A. A row within r passes both of these:
+#   near:  |s a|^2 + |t b|^2 - 2 s t a.b = |s a - t b|^2  <=  (r + t F + s E)^2      (triangle inequality)
+#   far:   |u|^2 + |v|^2 - 2 s t (a.b + A F + E |v| / t)  <=  |u - v|^2  <=  r^2     (Cauchy-Schwarz)
+# "Far" is the tighter once r exceeds |u| and |v| on average, as it does among many independent columns.
+#
+#            base               square    drift  error  blur
+#   near     |s a|^2 - s^2 E^2  |t b|^2   t F    E      0
+#   far      |u|^2              |v|^2     0      0      A F + E |v| / t
+#
+# With R = r + drift, both read  base - 2 t s (a.b + blur + R error / t)  <=  R^2 - square,  where what is
+# added to the sum is the bonus. Each float32 rounding is under 2^-24 of the base, the square, R^2 or the
+# bonus, and each of these is given 2^-19.
+# If the rows are all about as long, |s a| <= L is tighter than s A: then slack = 2 t F L replaces A F.
 
 cdef inline void aim_squares(Probe* probe, const Cell* cell, double radius) noexcept nogil:
     cdef double t = probe.code.step, inverse = 1 / cell.unit, wide, room, bonus
-    cdef bint far = radius > cell.radius
+    cdef double beyond = max(2 * radius - cell.radius, 0)
+    cdef bint far = beyond * beyond > t * t * probe.code.true_size
+    probe.bases, probe.error = cell.far_bases if far else cell.bases, 0 if far else cell.error
     probe.square = t * t * (probe.code.true_size if far else probe.code.size)
     probe.drift = 0 if far else t * probe.code.error
     probe.blur = cell.size * probe.code.error if far and cell.radius < cell.longest else 0
+    probe.blur += cell.error * sqrt(probe.code.true_size) if far else 0
     probe.slack = 2 * t * probe.code.error * cell.longest if far and cell.radius >= cell.longest else 0
     wide = radius + probe.drift
     probe.rounding = t * t * (
         probe.code.size + probe.code.true_size
     ) * 2.0**-19 + cell.unit * cell.unit * 1e-30
     room = (wide * wide + probe.slack) * (1 + 2.0**-19) - probe.square + probe.rounding
-    bonus = (probe.blur + wide * cell.error / t) * (1 + 2.0**-19) + 1
+    bonus = (probe.blur + wide * probe.error / t) * (1 + 2.0**-19) + 1
     if bonus > 2.0**29:  # too much for the sum: grant every row the most that it could be worth
         room, bonus = room + 2 * t * cell.unit * bonus, 0
     probe.bonus = <int32_t>bonus
@@ -84,7 +92,7 @@ cdef inline void offer_squares(
 cdef inline void take_squares(
     Probe* probe, const Cell* cell, vd step, vd base, vd total, vd rows, unsigned mask
 ) noexcept nogil:
-    cdef vd s = vd_mul(step, vd_set(cell.unit)), error = vd_mul(s, vd_set(cell.error))
+    cdef vd s = vd_mul(step, vd_set(cell.unit)), error = vd_mul(s, vd_set(probe.error))
     cdef vd size = vd_mul_add(base, vd_set(cell.unit * cell.unit), vd_mul(error, error))
     cdef vd both = vd_mul(s, vd_set(2 * probe.code.step))
     cdef vd middle = vd_sub(vd_add(size, vd_set(probe.square)), vd_mul(both, total))
@@ -110,7 +118,7 @@ cdef inline void aim_grid(Probe* probe, const Layout* layout, const Cell* cell, 
     cdef double outside = probe.code.outside, rounding = 0
     cdef double error = cell.error + probe.code.error + outside * 1e-9
     radius /= cell.unit
-    probe.offset, probe.outside = 0, 0
+    probe.offset, probe.outside, probe.bases = 0, 0, cell.bases
     probe.drift, probe.blur = -error, error + outside
     if layout.space.norm == ABSOLUTES:
         if layout.cell_d > 1 << 16:  # below, a row's sum is under 2^24: exact in float32
@@ -139,7 +147,7 @@ cdef inline void take_on_grid(
 cdef inline void encode_for_floats(Probe* probe, const Layout* layout, const Cell* cell) noexcept nogil:
     cdef Py_ssize_t padded = layout.space.padded
     cdef double length = norm_between(ABSOLUTES, probe.point, cell.origin, padded, 1)
-    probe.origin, probe.words, probe.offset = NULL, <int32_t*>probe.floats, 0
+    probe.origin, probe.words, probe.offset, probe.bases = NULL, <int32_t*>probe.floats, 0, cell.bases
     probe.square = length + cell.widest * 256 * padded  # no row of the cell is farther
     probe.drift = length * 2.0**-22 + cell.widest * padded * 1e-17
     probe.blur = (padded + 8) * 2.0**-23 + (1e-3 if layout.space.family == MINKOWSKI else 0)

@@ -154,6 +154,7 @@ def packed(Segment segment, Py_ssize_t cell_size, str arrangement, str coding, n
         cell.panels, words = words, words + cell_words(layout, cell.n)
         cell.bases = <float*>words - round_up(cell.n, SPAN)
         cell.steps = cell.bases - round_up(cell.n, SPAN)
+        cell.far_bases = cell.steps - round_up(cell.n, SPAN)
     if layout.projection.m:
         layout.projection.record_size = sizeof(Record) + layout.space.padded
         layout.projection.records = <char*>allocate(result.owner, n * layout.projection.record_size + LINE)

@@ -96,7 +96,7 @@ cdef inline void take_burst(
             offer(probe.pool, key, key, slots[rows[i]])
     elif op == BYTE_DOT:
         for i in range(n):
-            steps[i], bases[i] = cell.steps[rows[i]], cell.bases[rows[i]]
+            steps[i], bases[i] = cell.steps[rows[i]], probe.bases[rows[i]]
             totals[i], numbers[i] = sums[i], slots[rows[i]]
         for i in range(0, n, 8):
             take_squares(

@@ -18,6 +18,7 @@ cdef struct Packer:
     double* gaps  # from the cell's origin to 8 of them, column by column
     double* steps  # each row's Code.step and Code.size; on a grid, its Code.outside and Code.total
     double* sizes
+    double* true_sizes
 
 
 cdef inline Py_ssize_t code_words(const Layout* layout) noexcept nogil:
@@ -30,7 +31,8 @@ cdef inline Py_ssize_t panel_words(const Layout* layout) noexcept nogil:
 
 cdef inline Py_ssize_t cell_words(const Layout* layout, Py_ssize_t n) noexcept nogil:
     """The panels, steps and bases of n rows."""
-    return 0 if layout.floats_only else round_up(n, PANEL) * code_words(layout) + 2 * round_up(n, SPAN)
+    cdef int arrays = 3 if layout.space.norm == SQUARES else 2
+    return 0 if layout.floats_only else round_up(n, PANEL) * code_words(layout) + arrays * round_up(n, SPAN)
 
 
 cdef inline int32_t* slot_of(const Layout* layout, const Cell* cell, size_t row) noexcept nogil:
@@ -46,6 +48,7 @@ cdef Py_ssize_t carve_packer(Packer* packer, const Packing* job, char* base) noe
     packer.gaps = <double*>carve(&cursor, 64 * max(padded, m))
     packer.steps = <double*>carve(&cursor, 8 * job.cell_size)
     packer.sizes = <double*>carve(&cursor, 8 * job.cell_size)
+    packer.true_sizes = <double*>carve(&cursor, 8 * job.cell_size)
     return cursor - <uintptr_t>base
 
 
@@ -102,20 +105,27 @@ cdef void summarise(Cell* cell, const Packer* packer) noexcept nogil:
     cell.radius = min(cell.size * vd_sum(total) / (n - wild), cell.longest)
 
 
+cdef inline vd base_of(vd step, vd size, double error, unsigned tame) noexcept nogil:
+    size = vd_sub(vd_mul(size, vd_set(1 - 2.0**-19)), vd_set(error * error))
+    return vd_select(tame, vd_mul(vd_mul(step, step), size), vd_set(-FLT_MAX))
+
+
 cdef void finish_panels(const Layout* layout, Cell* cell, const Packer* packer) noexcept nogil:
-    """Write each row's step and base (bounds.pyx says what they mean), and shut out the padding."""
-    cdef Py_ssize_t i, w
+    """Write each row's step and bases (bounds.pyx says what they mean), and shut out the padding."""
+    cdef Py_ssize_t i, w, n
     cdef unsigned tame
-    cdef vd step, base
+    cdef vd step, base, far
     for i in range(0, round_up(cell.n, SPAN), 8):
-        step, base = vd_load_n(packer.steps + i, cell.n - i, 0), vd_load_n(packer.sizes + i, cell.n - i, 0)
+        n = cell.n - i
+        step, base = vd_load_n(packer.steps + i, n, 0), vd_load_n(packer.sizes + i, n, 0)
         if layout.space.norm == SQUARES:
             tame = vd_le(step, vd_set(cell.unit))
             step = vd_select(tame, vd_mul(step, vd_set(1 / cell.unit)), vd_set(0))
-            base = vd_sub(vd_mul(base, vd_set(1 - 2.0**-19)), vd_set(cell.error * cell.error))
-            base = vd_select(tame, vd_mul(vd_mul(step, step), base), vd_set(-FLT_MAX))
+            base = base_of(step, base, cell.error, tame)
+            far = base_of(step, vd_load_n(packer.true_sizes + i, n, 0), 0, tame)
+            vd_store_floats(cell.far_bases + i, vd_select(first_lanes(n), far, vd_set(INFINITY)))
         vd_store_floats(cell.steps + i, vd_min(step, vd_set(FARTHEST)))
-        vd_store_floats(cell.bases + i, vd_select(first_lanes(cell.n - i), base, vd_set(INFINITY)))
+        vd_store_floats(cell.bases + i, vd_select(first_lanes(n), base, vd_set(INFINITY)))
     for i in range(round_up(cell.n, 8), round_up(cell.n, PANEL), 8):
         for w in range(code_words(layout)):
             memset(slot_of(layout, cell, i) + w * PANEL, 0, 32)
@@ -144,6 +154,7 @@ cdef inline vd encode_eight(
             slot[w * PANEL + i] ^= <int32_t>0x80808080U
     vd_store(packer.steps + first, vd_div(vd_set(1), steps) if norm == SQUARES else tally.outside)
     vd_store(packer.sizes + first, tally.size if norm == SQUARES else tally.total)
+    vd_store(packer.true_sizes + first, tally.true_size)
     return tally.error
 
 

@@ -21,7 +21,7 @@ cdef struct Test:
 cdef inline Test test_of(const Strip* strip) noexcept nogil:
     cdef const Probe* probe = strip.probe
     return Test(
-        strip.sums, strip.cell.steps + strip.first, strip.cell.bases + strip.first,
+        strip.sums, strip.cell.steps + strip.first, probe.bases + strip.first,
         vi_set(<uint32_t>probe.offset + <uint32_t>probe.bonus), vf_set(probe.factor), vf_set(probe.outside),
         vf_set(probe.limit),
     )
