@@ -13,13 +13,15 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from fastknn import _runtime
+from fastknn._core.threads import thread_count
 from fastknn._survey import Survey
 
 if TYPE_CHECKING:
-    from fastknn._core.engine_portable import Segment
+    from fastknn._core.engine_portable import Searcher, Segment
 
 PATHS = ("scan", "skim", "tree", "big leaves", "flat", "cells", "mixed", "projected", "floats", "float cells")
-# Tests name one of PATHS here, with " + repeats" to link repeated rows too.
+PAIRED = ("pairs", "mixed pairs")  # these differ from "flat" only in query_self
+# Tests name one of those here, with " + repeats" to link repeated rows too.
 forced: str | None = None
 
 LEAF_SIZE = 32  # one block of the tree's scan
@@ -29,6 +31,7 @@ MIXED_COLUMNS = 64  # on fewer, even coarse codes leave few rows in doubt
 COMPONENTS = (16, 32, 48, 64, 96, 128)  # the sizes of projection to choose from
 TILE_RATE = {"squares": 128, "absolutes": 64, "largest": 48, "powers": 3}  # columns a cycle, at 16 lanes
 CELL_BYTES = 1 << 18  # a cell's codes share the L2 cache with a batch of queries
+MAIL_BYTES = 1 << 26  # for query_self; or a quarter of the rows' size, which keeps a large index within 1.6x
 PYTHON_CYCLES = 200_000  # the fixed cost of one step of planning or building
 
 
@@ -69,6 +72,24 @@ def build(segment: Segment, asked: float, k: int, n_jobs: int | None) -> tuple[S
     coding, mix_at = _coding(segment, asked, k) if cells.segment is segment else ("plain", math.inf)
     packed = _runtime.engine.packed(cells.segment, cells.size, cells.arrangement, coding, n_jobs)
     return packed, min(review_at, cells.review_at, mix_at)
+
+
+def mailbox_size(searcher: Searcher, k: int, metric: str, n_jobs: int | None) -> int:
+    """The letters that each row needs room for, if query_self should sum each pair only once; else 0."""
+    segment = searcher.segments[0]
+    n, d = segment.shape
+    if forced:
+        return 2 * k + 16 if forced in PAIRED and searcher.pairing_gap(k) < math.inf else 0
+    affordable = max(segment.rows.nbytes // 4, MAIL_BYTES) // (8 * len(segment.rows))
+    repaid = n * d / TILE_RATE["squares"] * _slowness() / 2 / (350 + d / 2)
+    most = int(min((affordable - 8) / 2, repaid, n - 1))  # letters in a typical mailbox, after thinning
+    if most <= k + 2 or n < 512 * thread_count(n_jobs) or (gap := searcher.pairing_gap(k)) == math.inf:
+        return 0
+    probes = segment.rows[:: len(segment.rows) // 12][:12]
+    distances = searcher.query(probes, min(2 * most, 20 * k + 100, n), 1, None)[0]
+    lengths = np.sqrt(2 * distances) if metric == "cosine" else distances
+    needed = np.count_nonzero(lengths[:, 1:] <= lengths[:, k, None] + gap) / len(probes)
+    return min(int(2.5 * needed) + 16, affordable) if needed <= min(most, 10 * k + 50) else 0
 
 
 def _slowness() -> float:
@@ -232,6 +253,6 @@ def _forced(segment: Segment, path: str, n_jobs: int | None) -> Segment:
     if path == "projected" and segment.norm == "squares":
         m = 16 if segment.shape[1] < 48 else 80
         segment = engine.projected(segment, Survey(segment, 256, n_jobs).principal_directions(m), n_jobs)
-    arrangement = {"flat": "central", "floats": "given"}.get(path, "partition")
-    coding = "floats" if "float" in path else "mixed" if path == "mixed" else "plain"
+    arrangement = "central" if path in ("flat", *PAIRED) else "given" if path == "floats" else "partition"
+    coding = "floats" if "float" in path else "mixed" if "mixed" in path else "plain"
     return engine.packed(segment, 64, arrangement, coding, n_jobs)

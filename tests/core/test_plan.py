@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from fastknn import Index
+from fastknn import Index, _plan
 from tests import reference
 from tests.core.problems import KINDS, check_query
 
@@ -225,3 +225,12 @@ def test_small_integers_keep_fractional_queries_sharp(metric):
     rng = np.random.default_rng(0)
     X, Q = rng.integers(60, 65, (N, 64), np.uint8), rng.uniform(60, 64, (QUERIES, 64))
     assert work(Index(X, metric=metric, n_jobs=1), Q)[1] < 8 * K / N
+
+
+@pytest.mark.parametrize(("n", "k", "pairs"), [(N, 1, True), (N, 200, False), (400, 1, False)])
+def test_query_self_sums_pairs_once_where_that_pays(n, k, pairs):
+    X, _ = sample("normal", 96, n)
+    index = Index(X, n_jobs=2).prepare()
+    assert bool(_plan.mailbox_size(index._state[0], k, "euclidean", 2)) == pairs
+    if pairs:
+        np.testing.assert_equal(index.query_self(k), [side[:, 1:] for side in index.query(X, k + 1)])

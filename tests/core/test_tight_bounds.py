@@ -75,6 +75,14 @@ def test_mixing_keeps_the_distance_along_every_column(force, rng, d):
     check_edges(around_zero(X), np.vstack([Q, -3 * Q])[:: d // 12], ranks=(1, 3 * d + 1, 3 * d + 5))
 
 
+def test_byte_dot_far_where_the_rows_round_away_from_the_query(force, rng):
+    """The query's codes are exact, and it is at right angles to the rows but for their errors."""
+    force("flat")
+    for length in (100, 1000):
+        Q = length * diagonal(rng.uniform(1, 2, 12), 34) * (np.arange(34) > 0)
+        check_edges(around_zero(pinned(rng.uniform(-3, 3, 32), 34)), Q, ranks=range(1, 16))
+
+
 @pytest.mark.parametrize("scale", [2.5, 8, 1e3])
 def test_byte_dot_far(force, rng, scale):
     force("flat")

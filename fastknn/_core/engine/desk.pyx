@@ -7,6 +7,8 @@ cdef struct Request:
     Layout queries
     bint drops_own_row  # the queries are the index's rows from queries.first on, and k counts their own
     const int64_t* groups  # the same, but their whole group is excluded
+    Post* post  # the same, and their pairs have met (pairs.pyx). NULL: each query searches
+    Py_ssize_t turn  # of that meeting
     Py_ssize_t k
     const double* radii  # NULL: top-k
     double* distances
@@ -58,13 +60,18 @@ cdef inline Py_ssize_t most_waiting(const Space* space, Py_ssize_t k, bint scree
     return 2 * k + 64 + (min(space.d, 512) * (k + 64) // 192 if screens else 0)
 
 
+cdef inline double first_caution(const Space* space) noexcept nogil:
+    """In d columns, independent errors add up to about 1 / sqrt(d) of their worst case."""
+    return min(1, 2.5 / sqrt(space.d))
+
+
 cdef Py_ssize_t furnish(const Request* request, Desk* desk, char* base) noexcept nogil:
     """Lay a desk out from `base` and return its size. With a NULL base, only measure."""
     cdef uintptr_t cursor = <uintptr_t>base
     cdef const Space* space = &request.queries.space
     cdef const Layout* layout
     cdef Py_ssize_t i, batch = request.batch, depth = 0, m = 0, k = wanted(request), masks = 0
-    cdef Py_ssize_t limit, waiting, room
+    cdef Py_ssize_t limit, waiting, room, letters = request.post.room if request.post else 0
     cdef bint scans = False, screens = False
     cdef Pool pool
     for i in range(request.n_layouts):
@@ -72,7 +79,7 @@ cdef Py_ssize_t furnish(const Request* request, Desk* desk, char* base) noexcept
         depth, m = max(depth, layout.tree.depth), max(m, layout.projection.m)
         screens |= way_of(layout, k) == SCREEN
         scans |= way_of(layout, k) == SCAN
-    limit = most_waiting(space, k, screens)
+    limit = max(most_waiting(space, k, screens), letters)
     waiting, room = limit + BURST, k + limit + BURST + 8
     for i in range(request.n_layouts if screens or scans else 0):
         if shares_rows(request.layouts + i, min(batch, measured_together(space)) * (limit + BURST)):
@@ -81,8 +88,8 @@ cdef Py_ssize_t furnish(const Request* request, Desk* desk, char* base) noexcept
     desk.bench = Bench(
         request.layouts, False, 1, <double*>carve(&cursor, 64 * space.padded),
         <uint64_t*>carve(&cursor, 8 * masks),
-        <double*>carve(&cursor, 8 * sort_spare(room)), request.groups, request.k, limit, 0, 0, 0,
-        &request.queries.rows,
+        <double*>carve(&cursor, 8 * (sort_spare(room) + 2 * letters)), request.groups, request.k, limit,
+        0, 0, 0, &request.queries.rows,
     )
     desk.pools, desk.active = <Pool*>carve(&cursor, batch * sizeof(Pool)), <Pool**>carve(
         &cursor, batch * sizeof(Pool*)
@@ -93,8 +100,7 @@ cdef Py_ssize_t furnish(const Request* request, Desk* desk, char* base) noexcept
     )
     desk.screen = furnish_screen(&cursor, base != NULL, space.padded, batch, depth, m) if screens else NULL
     desk.ready, desk.loaded, desk.scanned, desk.retried = True, False, 0, 0
-    # In d columns, independent errors add up to about 1 / sqrt(d) of their worst case.
-    desk.caution = min(1, 2.5 / sqrt(space.d)) if screens and k and space.norm == SQUARES else 1
+    desk.caution = first_caution(space) if screens and k and space.norm == SQUARES else 1
     pool.bench, pool.spare, pool.room, pool.on_heap = &desk.bench, desk.bench.spare, room, False
     for i in range(batch):
         pool.values = <double*>carve(&cursor, 8 * space.padded)
@@ -221,6 +227,20 @@ cdef void search_batch(
             return
 
 
+cdef void meet_pairs(void* context, Py_ssize_t item, int thread) noexcept nogil:
+    cdef Request* request = <Request*>context
+    cdef Desk* desk = desk_of(request, thread)
+    meet_blocks(request.post, desk.screen, 2 * request.threads, request.turn, item, desk.bench.spare)
+
+
+cdef void collect_batch(const Request* request, Desk* desk) noexcept nogil:
+    cdef Py_ssize_t q
+    desk.bench.caution, desk.bench.exact_keys = min(request.post.caution, 0.5), False  # below 1: a guess
+    for q in range(desk.n_active):
+        collect(request.post, desk.active[q])
+    settle_batch(desk)
+
+
 cdef inline void write_pairs(
     const Pool* pool, Py_ssize_t start, Py_ssize_t stop, double* distances, int64_t* indices
 ) noexcept nogil:
@@ -271,7 +291,10 @@ cdef void answer_batch(const Request* request, Desk* desk, Py_ssize_t start, Py_
     cdef Py_ssize_t i
     load_batch(request, desk, start, n)
     desk.bench.caution = desk.caution if n >= TILE_QUERIES else 1
-    search_batch(request, desk, 0, 1)
+    if request.post:
+        collect_batch(request, desk)
+    else:
+        search_batch(request, desk, 0, 1)
     desk.n_active = 0
     for i in range(n):
         desk.active[desk.n_active] = desk.pools + i

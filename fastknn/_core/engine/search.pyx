@@ -113,7 +113,7 @@ cdef class Searcher:
                 request.batch = min(request.batch, SMALL_BATCH)
         # Few queries share the rows instead, if each thread's share is worth its own k neighbours.
         by_rows = threads > 1 and n <= request.batch and (n <= 16 * threads or skims(main, 2 * threads, n, k))
-        by_rows &= shared > threads * (20000.0 + 300 * k)
+        by_rows &= shared > threads * (20000.0 + 300 * k) and not request.post
         if not by_rows:
             threads = min(threads, n)
             request.batch = min(request.batch, round_up(ceil_div(n, threads), TILE_QUERIES))
@@ -130,6 +130,11 @@ cdef class Searcher:
         for i in range(threads):
             (<Desk*>scratch_of(&request.desks, i)).ready = False
         try:
+            for i in range(2 * threads if request.post else 0):
+                request.turn, report = i, within_share(progress, i, 1, 2 * threads + 1)
+                run(meet_pairs, request, threads if i else 2 * threads, threads, report)
+            if request.post:
+                progress = within_share(progress, 2 * threads, 1, 2 * threads + 1)
             if by_rows:
                 request.start, request.stop, request.items = 0, n, threads * <Py_ssize_t>(
                     1 + n * shared / threads / 1e8
@@ -207,8 +212,16 @@ cdef class Searcher:
         self.asked += self.weight(rows.n, k)
         return self.query(<cnp.ndarray>Q, k, n_jobs, None)
 
-    def query_self(self, Py_ssize_t k, const int64_t[::1] groups, n_jobs, progress):
+    def pairing_gap(self, Py_ssize_t k):
+        """How far beyond a row's k-th neighbour its mailbox would reach. Infinite if it can have none."""
+        if self.n_layouts > 1 or way_of(self.layouts, k + 1) != SCREEN:
+            return INFINITY
+        return pairing_error(self.layouts) * (1 + first_caution(&self.layouts.space))
+
+    def query_self(self, Py_ssize_t k, const int64_t[::1] groups, Py_ssize_t letters, n_jobs, progress):
+        """Given a finite pairing_gap, and mailboxes of over k `letters`, each pair is summed only once."""
         cdef Request request
+        cdef Post post
         cdef Py_ssize_t i
         cdef list owner = []
         memset(&request, 0, sizeof(Request))
@@ -218,6 +231,11 @@ cdef class Searcher:
         if groups is not None:
             request.groups = &groups[0]
             request.layouts = with_groups(owner, self.layouts, self.n_layouts, request.groups)
+        if letters:
+            post.layout, post.groups = request.layouts, request.groups
+            post.k, post.room = k, round_up(letters, 8)
+            post.caution, request.post = first_caution(&self.layouts.space), &post
+            open_post(owner, &post)
         for i in range(self.n_layouts):
             request.queries.space, request.queries.rows = self.layouts.space, self.layouts[i].rows
             request.queries.first, request.order = self.layouts[i].first, NULL

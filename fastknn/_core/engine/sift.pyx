@@ -35,7 +35,7 @@ cdef inline vf tested_value(Operation op, const Test* test, Py_ssize_t i) noexce
         return as_floats(total)
     if op == BYTE_GAP:
         return to_floats(bytes_greatest(total))
-    x, base = as_floats(vi_load(test.steps + i)), as_floats(vi_load(test.bases + i))
+    x, base = vf_load(test.steps + i), vf_load(test.bases + i)
     if op == BYTE_DOT:
         return vf_mul_add(vf_mul(to_floats(vi_add(total, test.extra)), x), test.factor, base)
     return vf_add(vf_mul_add(to_floats(total), vf_set(-2), base), vf_abs(vf_sub(x, test.outside)))

@@ -29,6 +29,10 @@ cdef struct Operands:
     float p, unit  # FLOAT_POWERS holds the unit as log2(unit) + 127, and FLOAT_PRODUCTS as its inverse
 
 
+cdef inline vf vf_load(const float* values) noexcept nogil:
+    return as_floats(vi_load(values))
+
+
 cdef inline vf bend(vf x, float c0, float c1, float c2) noexcept nogil:
     """x + f (1 - f) (c0 + c1 f + c2 f^2), where f is the fraction of x >= 0."""
     cdef vf f = vf_sub(x, to_floats(to_ints(x)))
