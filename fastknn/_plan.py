@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from fastknn._core.engine_portable import Searcher, Segment
 
 PATHS = ("scan", "skim", "tree", "big leaves", "flat", "cells", "mixed", "projected", "floats", "float cells")
-PAIRED = ("pairs", "mixed pairs")  # these differ from "flat" only in query_self
+BATCH_PATHS = ("flocks", "pairs", "mixed pairs")  # these need many queries, or query_self
 # Tests name one of those here, with " + repeats" to link repeated rows too.
 forced: str | None = None
 
@@ -79,7 +79,7 @@ def mailbox_size(searcher: Searcher, k: int, metric: str, n_jobs: int | None) ->
     segment = searcher.segments[0]
     n, d = segment.shape
     if forced:
-        return 2 * k + 16 if forced in PAIRED and searcher.pairing_gap(k) < math.inf else 0
+        return 2 * k + 16 if "pairs" in forced and searcher.pairing_gap(k) < math.inf else 0
     affordable = max(segment.rows.nbytes // 4, MAIL_BYTES) // (8 * len(segment.rows))
     repaid = n * d / TILE_RATE["squares"] * _slowness() / 2 / (350 + d / 2)
     most = int(min((affordable - 8) / 2, repaid, n - 1))  # letters in a typical mailbox, after thinning
@@ -247,12 +247,15 @@ def _forced(segment: Segment, path: str, n_jobs: int | None) -> Segment:
     if repeats:
         segment = engine.without_repeats(segment, n_jobs)
     if path in ("scan", "skim"):
-        return segment if path == "scan" else engine.skimmed(segment)
-    if path in ("tree", "big leaves"):
-        return engine.with_tree(segment, LEAF_SIZE if path == "tree" else 5 * LEAF_SIZE, n_jobs)
+        return segment if path == "scan" else segment.eager()
+    if path in ("tree", "big leaves", "flocks"):
+        tree = engine.with_tree(segment, 5 * LEAF_SIZE if path == "big leaves" else LEAF_SIZE, n_jobs)
+        return tree.eager() if path == "flocks" else tree
     if path == "projected" and segment.norm == "squares":
         m = 16 if segment.shape[1] < 48 else 80
         segment = engine.projected(segment, Survey(segment, 256, n_jobs).principal_directions(m), n_jobs)
-    arrangement = "central" if path in ("flat", *PAIRED) else "given" if path == "floats" else "partition"
+    arrangement = (
+        "central" if path == "flat" or "pairs" in path else "given" if path == "floats" else "partition"
+    )
     coding = "floats" if "float" in path else "mixed" if "mixed" in path else "plain"
     return engine.packed(segment, 64, arrangement, coding, n_jobs)

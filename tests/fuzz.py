@@ -70,9 +70,7 @@ def draw_case(seed, number):
     return Case(
         seed=int(rng.integers(2**63)),
         isa=pick(rng, _runtime.AVAILABLE_ISAS),
-        path=pick(rng, PATHS + _plan.PAIRED * 3 * (mode in ("self", "groups")))
-        if rng.random() < 0.6
-        else None,
+        path=pick(rng, (*PATHS, *_plan.BATCH_PATHS * 2, "flocks + repeats")) if rng.random() < 0.7 else None,
         threads=pick(rng, [1, 2, 3, 7]),
         mode=mode,
         metric=metric,

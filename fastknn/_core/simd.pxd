@@ -79,6 +79,9 @@ cdef extern from "simd/simd.h" nogil:
     vi vi_load(const void* p)
     void vi_store(void* p, vi a)
     vi vi_add(vi a, vi b)  # wraps around
+    vi vi_or(vi a, vi b)
+    vi vi_min(vi a, vi b)
+    vi vi_max(vi a, vi b)
     vi vi_count_lt(vi total, vi a, vi b)  # total + 1 where a < b, else total
     int32_t vi_sum(vi a)
     vi bytes_dot(vi total, vi row, vi query)  # adds each lane's four products; query bytes are signed

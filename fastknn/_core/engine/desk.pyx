@@ -15,6 +15,7 @@ cdef struct Request:
     int64_t* indices
     double** blocks  # radius: each query's distances and rows, from malloc; their counts are in `indices`
     const Entry* order  # of the queries from `start` on. NULL: as they come
+    bint flocks  # whether those that are close together may search the first segment as a flock
     Py_ssize_t batch  # queries searched together
     Py_ssize_t start, stop, items  # the queries, and the tasks that share them or the rows
     Scratch desks
@@ -29,6 +30,7 @@ cdef struct Desk:
     Pool** active
     Py_ssize_t n_active, scanned, retried
     Level* levels
+    Flock* flock
     double* scan_room
     Screen* screen
 
@@ -95,6 +97,9 @@ cdef Py_ssize_t furnish(const Request* request, Desk* desk, char* base) noexcept
         &cursor, batch * sizeof(Pool*)
     )
     desk.levels = <Level*>carve(&cursor, 2 * depth * sizeof(Level))
+    desk.flock = <Flock*>carve(&cursor, sizeof(Flock) * request.flocks)
+    if request.flocks and base != NULL:
+        desk.flock.rest = desk.flock.setbacks = 0
     desk.scan_room = <double*>carve(
         &cursor, 8 * max(scan_room(space, batch), skim_room(space, batch)) if scans else 0
     )
@@ -199,12 +204,28 @@ cdef void scan_share(const Request* request, Desk* desk, Py_ssize_t start, Py_ss
     search_rows(desk.active, n, layout, start, stop, desk.scan_room)
 
 
+cdef inline void walk_batch(const Request* request, Desk* desk, const Layout* layout) noexcept nogil:
+    cdef bint is_first = layout == request.layouts
+    cdef bint flocks = is_first and request.flocks and request.order != NULL
+    cdef Py_ssize_t first, q
+    cdef Pool** pools
+    cdef unsigned left
+    for first in range(0, desk.n_active, 8):
+        pools, left = desk.active + first, first_lanes(desk.n_active - first)
+        if flocks and left == 255 and are_fit_to_flock(desk.flock, layout, pools):
+            left = search_as_flock(desk.flock, pools)
+            desk.scanned += desk.flock.scanned
+        while left:
+            q, left = first_bit(left), left & (left - 1)
+            desk.scanned += search_tree(pools[q], layout, pools[q].home if is_first else -1, desk.levels)
+
+
 cdef void search_batch(
     const Request* request, Desk* desk, Py_ssize_t piece, Py_ssize_t pieces
 ) noexcept nogil:
     """Search one of `pieces` shares of every segment, and measure what is offered."""
     cdef const Layout* layout
-    cdef Py_ssize_t i, q, n = desk.n_active
+    cdef Py_ssize_t i, n = desk.n_active
     cdef Way way
     for i in range(request.n_layouts if n else 0):
         layout = desk.bench.layout = request.layouts + i
@@ -215,10 +236,8 @@ cdef void search_batch(
             desk.screen.layout, desk.screen.piece, desk.screen.pieces = layout, piece, pieces
             search_cells(desk.screen, desk.active, n)
         elif way == WALK:
-            for q in range(n if piece == 0 else 0):
-                desk.scanned += search_tree(
-                    desk.active[q], layout, -1 if i else desk.active[q].home, desk.levels
-                )
+            if piece == 0:
+                walk_batch(request, desk, layout)
         else:
             scan_share(
                 request, desk, piece * layout.n_members // pieces, (piece + 1) * layout.n_members // pieces
@@ -315,20 +334,20 @@ cdef void answer_queries(void* context, Py_ssize_t item, int thread) noexcept no
     """A task that takes a share of the queries."""
     cdef Request* request = <Request*>context
     cdef Desk* desk = desk_of(request, thread)
-    cdef Py_ssize_t total = request.stop - request.start, n, ahead, k = request.k - request.drops_own_row
+    cdef Py_ssize_t total = request.stop - request.start, i, n, ahead, k = request.k - request.drops_own_row
     cdef Py_ssize_t start = request.start + share_start(total, item, request.items)
     cdef Py_ssize_t stop = request.start + share_start(total, item + 1, request.items)
     while start < stop:
         n = min(request.batch, stop - start)
-        if request.batch == 1 and request.order != NULL and start + 4 < stop:
-            ahead = query_at(request, start + 4)
+        for i in range(start + FLOCK, min(start + FLOCK + n, stop) if n <= FLOCK and request.order else 0):
+            ahead = query_at(request, i)
             prefetch_row(&request.queries.rows, ahead)
             if request.radii == NULL:
                 prefetch_bytes(request.distances + ahead * k, 8 * min(k, 128))
                 prefetch_bytes(request.indices + ahead * k, 8 * min(k, 128))
         answer_batch(request, desk, start, n)
         start += n
-        if desk.bench.faults or (start & 31 == 0 or request.k > 1000) and stopped():
+        if desk.bench.faults or (start & 31 < n or request.k > 1000) and stopped():
             return
 
 

@@ -3,8 +3,10 @@
     build:  intake --> segment --> repeats --> tree,  or  project --> cells --> pack
 
                               +--> scan     float64 lanes: every row, or the nearest leaves ---+
+                              +--> flock    the nearest leaves, for 8 queries at once ---------+
     query:  search --> desk --+--> skim     float32: every row, for a handful of queries ------+--> pool
                               +--> screen   boxes --> sweep --> sift --> hits, with bounds ----+
+                              +--> pairs    query_self: sweep, but each pair only once --------+
 
 Everything left of the pool only bounds a row's *key*: its distance, squared for the Euclidean family.
 The pool turns the few rows that remain into exact distances (measure, metrics) and sorts them (order).
@@ -53,6 +55,7 @@ include "pool.pyx"
 include "measure.pyx"
 include "sharpen.pyx"
 include "scan.pyx"
+include "flock.pyx"
 include "skim.pyx"
 include "bounds.pyx"
 include "hits.pyx"

@@ -105,7 +105,8 @@ cdef class Searcher:
             if way_of(self.layouts + i, k) != WALK:
                 shared += cycles_per_query(self.layouts + i, k)
         threads = threads_for(n_jobs, n * (cycles + 100 * k))
-        request.batch = 1
+        request.flocks = way_of(main, k) == WALK and not request.groups and may_flock(main, n, k)
+        request.batch = FLOCK if request.flocks else 1
         if shared:
             pool_bytes = 40 * most_waiting(&main.space, k, way_of(main, k) == SCREEN) + 16 * k + 14 * rows.d
             request.batch = min(n, LARGEST_BATCH, max(1, BATCH_BYTES // pool_bytes))
@@ -159,7 +160,7 @@ cdef class Searcher:
         self, Request* request, const Layout* main, int threads, object progress
     ) except -1:
         cdef Py_ssize_t first, n, total = request.queries.rows.n
-        cdef Py_ssize_t each = request.batch if request.batch > 1 else 256
+        cdef Py_ssize_t each = request.batch if request.batch > FLOCK else 256
         cdef Layout part
         cdef int32_t* ends
         cdef int shift

@@ -64,7 +64,7 @@ cdef struct Layout:
     int32_t* sizes  # if the rows are their own codes: each slot's Code.size
     double lowest_code, highest_code  # and the values that a query's codes can hold as they are
     Py_ssize_t n_cells, cell_d  # cell_d: columns of the cells' points
-    bint must_skim
+    bint eager  # for tests: skim, and flock, wherever that is possible
     bint mixed  # the byte codes are of mixed gaps: see mix.pyx
     bint floats_only  # the cells have no byte codes
 
@@ -278,6 +278,11 @@ cdef class Segment:
                 rows[i] = member(&self.layout, low + (((seed >> 32) * (high - low)) >> 32))
             part.layout.members, part.layout.n_members = rows, n
         return part
+
+    def eager(self):
+        cdef Segment twin = self.clone()
+        twin.layout.eager = True
+        return twin
 
     @property
     def first(self):

@@ -38,7 +38,7 @@ cdef inline bint pays_to_skim(
         return False
     saved = n_queries * (d + 2) * 2.2 / LANES - ceil_div(n_queries, LANES) * (d + 3) * 0.6  # cycles a row
     saved -= 0 if skims_in_place(layout) else 6 + d / 8
-    return layout.must_skim or k > 0 and d > 3 and saved * n > n_queries * (k + 2) * (400 + d)
+    return layout.eager or k > 0 and d > 3 and saved * n > n_queries * (k + 2) * (400 + d)
 
 
 cdef inline Py_ssize_t skim_room(const Space* space, Py_ssize_t n_pools) noexcept nogil:
@@ -177,10 +177,3 @@ cdef Py_ssize_t skim_rows(
             if stopped():
                 return stop
     return start
-
-
-def skimmed(Segment segment):
-    """The segment, scanned in float32 wherever that is possible. For tests."""
-    cdef Segment result = segment.clone()
-    result.layout.must_skim = True
-    return result

@@ -83,6 +83,9 @@ OP vi vi_set(int32_t x) { return _mm256_set1_epi32(x); }
 OP vi vi_load(const void *p) { return _mm256_loadu_si256((const vi *)p); }
 OP void vi_store(void *p, vi a) { _mm256_storeu_si256((vi *)p, a); }
 OP vi vi_add(vi a, vi b) { return _mm256_add_epi32(a, b); }
+OP vi vi_or(vi a, vi b) { return _mm256_or_si256(a, b); }
+OP vi vi_min(vi a, vi b) { return _mm256_min_epi32(a, b); }
+OP vi vi_max(vi a, vi b) { return _mm256_max_epi32(a, b); }
 OP vi vi_count_lt(vi s, vi a, vi b) { return _mm256_sub_epi32(s, _mm256_cmpgt_epi32(b, a)); }
 OP int32_t vi_sum(vi a) {
     __m128i s = _mm_add_epi32(_mm256_castsi256_si128(a), _mm256_extracti128_si256(a, 1));

@@ -67,6 +67,9 @@ OP vi vi_set(int32_t x) { return _mm512_set1_epi32(x); }
 OP vi vi_load(const void *p) { return _mm512_loadu_si512(p); }
 OP void vi_store(void *p, vi a) { _mm512_storeu_si512(p, a); }
 OP vi vi_add(vi a, vi b) { return _mm512_add_epi32(a, b); }
+OP vi vi_or(vi a, vi b) { return _mm512_or_si512(a, b); }
+OP vi vi_min(vi a, vi b) { return _mm512_min_epi32(a, b); }
+OP vi vi_max(vi a, vi b) { return _mm512_max_epi32(a, b); }
 OP vi vi_count_lt(vi s, vi a, vi b) { return _mm512_mask_add_epi32(s, _mm512_cmplt_epi32_mask(a, b), s, vi_set(1)); }
 OP int32_t vi_sum(vi a) { return _mm512_reduce_add_epi32(a); }
 OP vi bytes_dot(vi s, vi row, vi query) {

@@ -71,6 +71,9 @@ OP vi vi_set(int32_t x) { return vdupq_n_s32(x); }
 OP vi vi_load(const void *p) { return vreinterpretq_s32_u8(vld1q_u8((const uint8_t *)p)); }
 OP void vi_store(void *p, vi a) { vst1q_u8((uint8_t *)p, U8(a)); }
 OP vi vi_add(vi a, vi b) { return vreinterpretq_s32_u32(vaddq_u32(vreinterpretq_u32_s32(a), vreinterpretq_u32_s32(b))); }
+OP vi vi_or(vi a, vi b) { return vorrq_s32(a, b); }
+OP vi vi_min(vi a, vi b) { return vminq_s32(a, b); }
+OP vi vi_max(vi a, vi b) { return vmaxq_s32(a, b); }
 OP vi vi_count_lt(vi s, vi a, vi b) { return vsubq_s32(s, vreinterpretq_s32_u32(vcltq_s32(a, b))); }
 OP int32_t vi_sum(vi a) { return vaddvq_s32(a); }
 OP vi bytes_dot(vi s, vi row, vi query) { return vdotq_s32(s, vreinterpretq_s8_s32(row), vreinterpretq_s8_s32(query)); }

@@ -64,6 +64,9 @@ OP vi vi_set(int32_t x) { EACH(4, i[j] = x); }
 OP vi vi_load(const void *p) { vi r; memcpy(&r, p, 16); return r; }
 OP void vi_store(void *p, vi a) { memcpy(p, &a, 16); }
 OP vi vi_add(vi a, vi b) { EACH(4, i[j] = (int32_t)((uint32_t)a.i[j] + (uint32_t)b.i[j])); }
+OP vi vi_or(vi a, vi b) { EACH(4, i[j] = a.i[j] | b.i[j]); }
+OP vi vi_min(vi a, vi b) { EACH(4, i[j] = LESSER(a.i[j], b.i[j])); }
+OP vi vi_max(vi a, vi b) { EACH(4, i[j] = GREATER(a.i[j], b.i[j])); }
 OP vi vi_count_lt(vi s, vi a, vi b) { EACH(4, i[j] = s.i[j] + (a.i[j] < b.i[j])); }
 OP int32_t vi_sum(vi a) { return a.i[0] + a.i[1] + a.i[2] + a.i[3]; }
 #define LOW(a) ((int16_t)(uint16_t)(a.h[j] * 256) >> 8)

@@ -1,0 +1,71 @@
+"""Queries that search a tree eight at a time: their answers, and the worst cases of their float32 ranks."""
+
+import numpy as np
+import pytest
+
+from fastknn import Index
+from tests.core.problems import KINDS, METRICS, check_query, check_self, draw
+
+pytestmark = pytest.mark.usefixtures("isa")
+
+
+@pytest.fixture(autouse=True)
+def flocking(force):
+    force("flocks", 2)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_of_data(force, kind):
+    for seed, (metric, p) in enumerate(METRICS[:4] * 2):
+        force("flocks + repeats" if seed % 3 == 0 else "flocks", 2)
+        X, Q = draw(kind, seed, 200, 43, 1 + (seed + len(kind)) % 8, metric)
+        check_query(X, Q, (1, 5, 40)[(seed + len(kind)) % 3], metric, p)
+
+
+def test_later_segments_and_query_self(rng):
+    X = rng.random((300, 2))
+    index = Index(X[:250])
+    index.add(X[250:])
+    for k in (1, 95, 96):
+        check_self(X, k, None, "euclidean", 2, index)
+
+
+def test_fewer_rows_in_the_first_segment_than_k(rng):
+    X = rng.random((60, 2))
+    index = Index(X[:45])
+    index.add(X[45:])
+    for k in (44, 45, 46):
+        check_query(X, rng.random((32, 2)), k, index=index)
+
+
+@pytest.mark.parametrize(("metric", "norm"), [("euclidean", 2), ("chebyshev", np.inf), ("manhattan", 1)])
+@pytest.mark.parametrize("spacing", [1e-2, 1e-3, 1e-7])
+def test_rows_about_a_unit_of_rank_apart(rng, metric, norm, spacing):
+    angles = rng.uniform(0, 2 * np.pi, 100)
+    X = np.column_stack([np.cos(angles), np.sin(angles)])
+    X /= np.linalg.norm(X, norm, axis=1, keepdims=True)
+    X *= rng.uniform(1, 1 + spacing, (100, 1))
+    for k in (1, 2, 7, 30):
+        check_query(X, spacing * rng.normal(size=(40, 2)), k, metric)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+@pytest.mark.parametrize("scale", [1e-170, 1e-42, 1e-29, 1e-21, 1e-14, 1e15, 1e16, 1e20, 1e30, 1e31, 1e140])
+def test_norms_at_the_ends_of_float32(rng, metric, scale):
+    X, Q = (scale * rng.normal(size=(n, 2)) for n in (80, 32))
+    check_query(X, Q, 6, metric)
+
+
+def test_distances_that_underflow_beside_ordinary_ones(rng):
+    X = np.vstack([rng.random((80, 2)), [[1e-200, 0]]])
+    check_query(X, np.zeros((32, 2)), 1)
+
+
+def test_more_points_within_reach_than_can_be_listed(rng):
+    angles = rng.uniform(0, 2 * np.pi, 1500)
+    check_query(np.column_stack([np.cos(angles), np.sin(angles)]), 1e-9 * rng.normal(size=(32, 2)), 2)
