@@ -152,10 +152,11 @@ cdef inline void visit_children(Norm norm, Flock* flock, Py_ssize_t node) noexce
             own = combine(norm, own, term(norm, x))
         norms[lane] = own
         wanted |= <unsigned>(vd_le(own, vd_load(flock.reach)) != 0) << lane
+    near = wanted & vd_le(apart, vd_set(vd_least(apart)))
+    wanted = near | (wanted ^ near) << 8
     while wanted and flock.n >= 0:
-        apart = vd_select(wanted, apart, vd_set(INFINITY))
-        lane = first_bit(vd_le(apart, vd_set(vd_least(apart))))
-        wanted, child = wanted ^ 1U << lane, tree.children[8 * node + lane]
+        lane, wanted = first_bit(wanted) & 7, wanted & (wanted - 1)
+        child = tree.children[8 * node + lane]
         if vd_le(norms[lane], vd_load(flock.reach)):
             if child > 0:
                 descend_as_flock(flock, child)
