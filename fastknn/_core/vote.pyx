@@ -9,7 +9,7 @@ from libc.math cimport exp, frexp, ldexp, nextafter
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
 
-from fastknn._core.arrays cimport plain
+from fastknn._core.arrays cimport empty, plain
 from fastknn._core.threads cimport Task, run, thread_count
 
 cnp.import_array()
@@ -368,7 +368,7 @@ def average(distances, indices, cnp.ndarray targets not None, Weighting weightin
     a.targets, a.ballots.training_rows = <double*>cnp.PyArray_DATA(targets), targets.shape[0]
     a.outputs = targets.shape[1] if several else 1
     cdef cnp.npy_intp[3] shape = [a.ballots.queries, a.outputs if ks is None else a.ballots.n_ks, a.outputs]
-    cdef cnp.ndarray result = cnp.PyArray_EMPTY(1 + (ks is not None) + several, shape, cnp.NPY_FLOAT64, 0)
+    cdef cnp.ndarray result = empty(1 + (ks is not None) + several, shape, cnp.NPY_FLOAT64, 8)
     a.means = <double*>cnp.PyArray_DATA(result)
     run_ballots(average_item, &a.ballots, a.outputs * sizeof(double), n_jobs)
     return result

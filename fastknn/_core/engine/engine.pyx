@@ -21,6 +21,7 @@ from libc.stdint cimport *
 from libc.stdlib cimport free, malloc  # no-cython-lint
 from libc.string cimport memcmp, memcpy, memmove, memset  # no-cython-lint
 
+from fastknn._core.arrays cimport LARGE, LINE, allocate, empty  # no-cython-lint
 from fastknn._core.simd cimport *
 from fastknn._core.threads cimport run, stopped, thread_count  # no-cython-lint
 

@@ -1,8 +1,4 @@
-# Memory: aligned buffers that Python owns, and scratch blocks that are carved up without the GIL.
-
-cdef enum:
-    LINE = 64  # bytes in a cache line
-
+# Scratch blocks that are carved up without the GIL, and other small helpers.
 
 cdef inline Py_ssize_t ceil_div(Py_ssize_t a, Py_ssize_t b) noexcept nogil:
     return (a + b - 1) // b
@@ -10,17 +6,6 @@ cdef inline Py_ssize_t ceil_div(Py_ssize_t a, Py_ssize_t b) noexcept nogil:
 
 cdef inline Py_ssize_t round_up(Py_ssize_t a, Py_ssize_t b) noexcept nogil:
     return ceil_div(a, b) * b
-
-
-cdef void* allocate(list owner, Py_ssize_t size) except NULL:
-    """`size` bytes, starting on a cache line, that live as long as `owner`.
-
-    NumPy allocates them because it asks the OS for huge pages, which makes first use far cheaper.
-    """
-    cdef cnp.npy_intp padded = size + 2 * LINE
-    cdef cnp.ndarray block = cnp.PyArray_EMPTY(1, &padded, cnp.NPY_UINT8, 0)
-    owner.append(block)
-    return <void*>((<uintptr_t>cnp.PyArray_DATA(block) + LINE - 1) & ~<uintptr_t>(LINE - 1))
 
 
 # Equal blocks of scratch memory, one for each thread.

@@ -120,7 +120,7 @@ cdef class Searcher:
             request.batch = min(request.batch, round_up(ceil_div(n, threads), TILE_QUERIES))
         request.threads = threads
         request.desks.size = round_up(furnish(request, &sketch, NULL), 2 * LINE)
-        if threads * request.desks.size > 1 << 22:
+        if threads * request.desks.size >= LARGE:
             owner = []
             request.desks.base = <char*>allocate(owner, threads * request.desks.size)
         else:
@@ -271,8 +271,8 @@ cdef class Searcher:
 
 cdef tuple empty_answer(Request* request, Py_ssize_t n, Py_ssize_t k):
     cdef cnp.npy_intp[2] shape = [n, k]
-    cdef cnp.ndarray distances = cnp.PyArray_EMPTY(2, shape, cnp.NPY_FLOAT64, 0)
-    cdef cnp.ndarray indices = cnp.PyArray_EMPTY(2, shape, cnp.NPY_INT64, 0)
+    cdef cnp.ndarray distances = empty(2, shape, cnp.NPY_FLOAT64, 8)
+    cdef cnp.ndarray indices = empty(2, shape, cnp.NPY_INT64, 8)
     request.k = k
     request.distances, request.indices = <double*>cnp.PyArray_DATA(
         distances

@@ -246,7 +246,7 @@ cdef class Segment:
         cdef Layout* layout = &self.layout
         cdef Rows source = rows_of(X)
         self.owner = []
-        self.rows = cnp.PyArray_EMPTY(2, cnp.PyArray_DIMS(X), cnp.PyArray_TYPE(X), 0) if copy else X.view()
+        self.rows = empty(2, cnp.PyArray_DIMS(X), cnp.PyArray_TYPE(X), source.item_size) if copy else X.view()
         cnp.PyArray_CLEARFLAGS(self.rows, cnp.NPY_ARRAY_WRITEABLE)
         layout.space, layout.rows = space_of(metric, p, source.d), rows_of(self.rows)
         layout.first, layout.n_members = first, source.n
