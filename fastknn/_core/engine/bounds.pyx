@@ -142,7 +142,7 @@ cdef inline void take_on_grid(
 
 
 # Float32. Rounding u and v moves their distance by under 2^-24 (|u| + |v|) <= 2^-24 (2 |v| + distance),
-# which with underflow is `drift`; summing, and approximate powers, change it by a share under `blur`.
+# which with underflow is `drift`; summing, and approximate powers and roots, change it by a share under `blur`.
 
 cdef inline void encode_for_floats(Probe* probe, const Layout* layout, const Cell* cell) noexcept nogil:
     cdef Py_ssize_t padded = layout.space.padded
@@ -179,15 +179,13 @@ cdef inline void aim_floats(
 
 
 cdef inline void take_float(
-    Probe* probe, const Layout* layout, const Cell* cell, double value, Py_ssize_t row
+    Probe* probe, const Layout* layout, const Cell* cell, double value, double root, Py_ssize_t row
 ) noexcept nogil:
-    """One row that passed with this float32 sum."""
+    """One row that passed with this float32 sum. Under Minkowski, `root` is its p-th, by `power`."""
     cdef const Space* space = &layout.space
     cdef double length, low
     if space.family == MINKOWSKI:
-        length = cell.widest * probe.unit * (
-            sqrt(sqrt(value)) if space.p == 4 else pow(value, 1.0 / screened_power(space))
-        )
+        length = cell.widest * probe.unit * root
         low = length if value > 2.0**-60 else 0  # a smaller sum may be made of clamped terms
     else:
         low = length = cell.widest * length_of_key(space, value)

@@ -88,7 +88,11 @@ cdef inline void take_burst(
     cdef double[SPAN] steps, bases, totals, numbers
     cdef const uint8_t* gaps
     cdef Py_ssize_t i
+    cdef const float* values = <const float*>sums
+    cdef const float* roots = values
+    cdef float[SPAN] room
     cdef double key
+    cdef vf root
     if op == BYTE_DOT and screen.own_codes:
         # Both are codes at step 1 from one origin: |a - b|^2 = |a|^2 + |b|^2 - 2 a.b, all whole and exact.
         for i in range(n):
@@ -113,8 +117,12 @@ cdef inline void take_burst(
             gaps = <const uint8_t*>(sums + i)
             take_on_grid(probe, cell, max(gaps[0], gaps[1], gaps[2], gaps[3]), 0, slots[rows[i]])
     else:
+        for i in range(ceil_div(n, LANES) if layout.space.family == MINKOWSKI else 0):
+            root = power(vf_load(values + i * LANES), 1 / screened_power(&layout.space), 127)
+            vi_store(&room[i * LANES], as_bits(root))
+            roots = room
         for i in range(n):
-            take_float(probe, layout, cell, (<const float*>sums)[i], slots[rows[i]])
+            take_float(probe, layout, cell, values[i], roots[i], slots[rows[i]])
 
 
 cdef void take_hits(Operation op, Screen* screen, const Cell* cell, Probe* probe, Hits* hits) noexcept nogil:
