@@ -35,6 +35,16 @@ def test_later_segments_and_query_self(rng):
         check_self(X, k, None, "euclidean", 2, index)
 
 
+@pytest.mark.parametrize("path", ["flocks", "flocks + repeats"])
+def test_groups_that_are_scattered_or_fill_a_region(force, rng, path):
+    force(path)
+    X = rng.random((120, 2))[rng.integers(120, size=200)]
+    index = Index(X[:160])
+    index.add(X[160:])
+    for groups in (rng.integers(3, size=200), X[:, 0] > 0.4):
+        check_self(X, 4, groups, "euclidean", 2, index)
+
+
 def test_fewer_rows_in_the_first_segment_than_k(rng):
     X = rng.random((60, 2))
     index = Index(X[:45])

@@ -5,6 +5,7 @@
 # written over the lowest 10. Call the next bit a unit. A rank is within one unit of its key, so the reach is
 # set two units above the k-th rank: the first k are then nearer, by far more than rounding, than any point
 # that is beyond it. If the next rank is beyond it, they are the answer. If not, the pool decides among all.
+# A query that ends with no reach, or in a flock whose list fills up, walks the tree alone (scan.pyx).
 
 cdef enum:
     FLOCK = 8
@@ -21,9 +22,11 @@ cdef struct Flock:
     double[LISTED] rows
     int32_t[FEWEST * MOST_RANKS] ranks  # a line of lanes for each place in the order
     double[8 * FLOCK] columns  # of the queries
-    double[FLOCK] reach  # on the norms
     double[8] lows, highs  # their box
+    double[FLOCK] reach
     int32_t[FLOCK] homes  # places in tree.children
+    double[FLOCK] own_groups
+    const int64_t* groups  # as in Bench
     const Layout* layout
     Py_ssize_t k, n, scanned  # n: points listed, or -1 if they would not fit
     int rest, setbacks  # flocks to go before another try; the failures in a row
@@ -33,6 +36,8 @@ cdef inline bint may_flock(const Layout* layout, Py_ssize_t n_queries, Py_ssize_
     """With more columns, a flock meets more points that only some of its queries need."""
     cdef Py_ssize_t d = layout.space.d
     if not (0 < k < MOST_RANKS and d <= 8 and layout.space.family < MINKOWSKI):
+        return False
+    if layout.other_group:  # a row's copies may be in other groups
         return False
     if layout.eager:
         return True
@@ -47,7 +52,7 @@ cdef inline bint are_fit_to_flock(Flock* flock, const Layout* layout, Pool** poo
 
 
 cdef inline void rank_listed(Flock* flock, const float* floats, Py_ssize_t start) noexcept nogil:
-    """Take in the points listed from `start` on, given their norms in float32."""
+    """Take in the points listed from `start` on, given their keys in float32."""
     cdef Py_ssize_t i, level, k = flock.k
     cdef vi held, lesser, place, low_bits = vi_set(LISTED - 1)
     cdef int32_t[FEWEST] limits
@@ -98,6 +103,12 @@ cdef inline uint64_t sum_points(
     return wanted & ((1ULL << count) - 1)
 
 
+cdef inline vd outside_group(const Flock* flock, vd keys, double group) noexcept nogil:
+    """A row's keys, made infinite for the queries of its own group."""
+    cdef vd apart = vd_abs(vd_sub(vd_load(flock.own_groups), vd_set(group)))
+    return vd_add_if_lt(keys, vd_set(INFINITY), apart, vd_set(1))
+
+
 cdef void visit_as_flock(Flock* flock, int32_t leaf) noexcept nogil:
     cdef const Tree* tree = &flock.layout.tree
     cdef Norm norm = flock.layout.space.norm
@@ -105,6 +116,8 @@ cdef void visit_as_flock(Flock* flock, int32_t leaf) noexcept nogil:
     cdef float[FLOCK * (BLOCK + AT_ONCE)] floats
     cdef vd[BLOCK] norms
     cdef uint64_t wanted
+    cdef double row
+    cdef vd keys
     for start in range(tree.starts[leaf], stop, 32):
         count, n = min(stop - start, BLOCK), flock.n
         if not 0 <= n <= LISTED - BLOCK:
@@ -119,9 +132,12 @@ cdef void visit_as_flock(Flock* flock, int32_t leaf) noexcept nogil:
         flock.scanned, before = flock.scanned + FLOCK * count, n
         while wanted:
             i, wanted = first_bit(wanted), wanted & (wanted - 1)
-            vd_store(&flock.keys[FLOCK * n], norms[i])
-            vd_store_floats(&floats[FLOCK * (n - before)], vd_add(norms[i], vd_set(LEAST_RANK)))
-            flock.rows[n], n = tree.columns[tree.d * tree.stride + start + i], n + 1
+            keys, row = norms[i], tree.columns[tree.d * tree.stride + start + i]
+            if flock.groups:
+                keys = outside_group(flock, keys, flock.groups[<Py_ssize_t>row])
+            vd_store(&flock.keys[FLOCK * n], keys)
+            vd_store_floats(&floats[FLOCK * (n - before)], vd_add(keys, vd_set(LEAST_RANK)))
+            flock.rows[n], n = row, n + 1
         for i in range(AT_ONCE - 1):
             vd_store_floats(&floats[FLOCK * (n - before + i)], vd_set(INFINITY))
         flock.n = n
@@ -213,10 +229,10 @@ cdef unsigned search_as_flock(Flock* flock, Pool** pools) noexcept nogil:
     cdef vd low = vd_set(INFINITY), high = vd_set(-INFINITY)
     cdef float next_rank
     cdef int q, answered = 0
-    flock.layout, flock.k, flock.n, flock.scanned = layout, k, 0, 0
+    flock.layout, flock.groups, flock.k, flock.n, flock.scanned = layout, bench.groups, k, 0, 0
     for q in range(FLOCK):
         points[q], flock.homes[q] = vd_load(pools[q].point), layout.tree.leaf_parents[pools[q].home]
-        low, high = vd_min(low, points[q]), vd_max(high, points[q])
+        low, high, flock.own_groups[q] = vd_min(low, points[q]), vd_max(high, points[q]), pools[q].group
     vd_store(flock.lows, low)
     vd_store(flock.highs, high)
     vd_transpose(points)

@@ -90,7 +90,7 @@ cdef class Searcher:
 
     cdef int answer(self, Request* request, object n_jobs, object progress) except -1:
         """Answer request.queries.rows, a run of queries at a time."""
-        cdef const Layout* main = self.layouts
+        cdef const Layout* main = request.layouts
         cdef Rows rows = request.queries.rows
         cdef Py_ssize_t i, pool_bytes, n = rows.n, k = wanted(request)
         cdef double cycles = 0, shared = 0
@@ -105,7 +105,7 @@ cdef class Searcher:
             if way_of(self.layouts + i, k) != WALK:
                 shared += cycles_per_query(self.layouts + i, k)
         threads = threads_for(n_jobs, n * (cycles + 100 * k))
-        request.flocks = way_of(main, k) == WALK and not request.groups and may_flock(main, n, k)
+        request.flocks = way_of(main, k) == WALK and may_flock(main, n, k)
         request.batch = FLOCK if request.flocks else 1
         if shared:
             pool_bytes = 40 * most_waiting(&main.space, k, way_of(main, k) == SCREEN) + 16 * k + 14 * rows.d
