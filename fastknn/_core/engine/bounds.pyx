@@ -142,7 +142,7 @@ cdef inline void take_on_grid(
 
 
 # Float32. Rounding u and v moves their distance by under 2^-24 (|u| + |v|) <= 2^-24 (2 |v| + distance),
-# which with underflow is `drift`; summing, and approximate powers and roots, change it by a share under `blur`.
+# which with underflow is `drift`. Sums, and approximate powers and roots, change it by a share under `blur`.
 
 cdef inline void encode_for_floats(Probe* probe, const Layout* layout, const Cell* cell) noexcept nogil:
     cdef Py_ssize_t padded = layout.space.padded
