@@ -145,7 +145,7 @@ class Index:
                 others = "other rows" if codes is None else "rows outside the largest group"
                 raise ValueError(f"k={k} is more than the {n - largest} {others}, of {n} in the index")
             searcher = self._searcher_for(n, k)
-        letters = _plan.mailbox_size(searcher, k, self._metric, self._n_jobs)
+        letters = _plan.mailbox_size(searcher, k, codes, self._metric, self._n_jobs)
         with progress_bar(n, "query") if progress else nullcontext() as report:
             return searcher.query_self(k, codes, letters, self._n_jobs, report)
 

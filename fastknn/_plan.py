@@ -17,6 +17,8 @@ from fastknn._core.threads import thread_count
 from fastknn._survey import Survey
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
     from fastknn._core.engine_portable import Searcher, Segment
 
 PATHS = ("scan", "skim", "tree", "big leaves", "flat", "cells", "mixed", "projected", "floats", "float cells")
@@ -74,21 +76,26 @@ def build(segment: Segment, asked: float, k: int, n_jobs: int | None) -> tuple[S
     return packed, min(review_at, cells.review_at, mix_at)
 
 
-def mailbox_size(searcher: Searcher, k: int, metric: str, n_jobs: int | None) -> int:
+def mailbox_size(
+    searcher: Searcher, k: int, groups: NDArray[np.int64] | None, metric: str, n_jobs: int | None
+) -> int:
     """The letters that each row needs room for, if query_self should sum each pair only once; else 0."""
     segment = searcher.segments[0]
     n, d = segment.shape
     if forced:
         return 2 * k + 16 if "pairs" in forced and searcher.pairing_gap(k) < math.inf else 0
-    affordable = max(segment.rows.nbytes // 4, MAIL_BYTES) // (8 * len(segment.rows))
+    affordable = max(segment.rows.nbytes // 4, MAIL_BYTES) // (64 * len(segment.rows)) * 8
     repaid = n * d / TILE_RATE["squares"] * _slowness() / 2 / (350 + d / 2)
     most = int(min((affordable - 8) / 2, repaid, n - 1))  # letters in a typical mailbox, after thinning
     if most <= k + 2 or n < 512 * thread_count(n_jobs) or (gap := searcher.pairing_gap(k)) == math.inf:
         return 0
-    probes = segment.rows[:: len(segment.rows) // 12][:12]
-    distances = searcher.query(probes, min(2 * most, 20 * k + 100, n), 1, None)[0]
+    probes = np.arange(12) * (len(segment.rows) // 12)
+    distances, found = searcher.query(segment.rows[probes], min(2 * most, 20 * k + 100, n), 1, None)
     lengths = np.sqrt(2 * distances) if metric == "cosine" else distances
-    needed = np.count_nonzero(lengths[:, 1:] <= lengths[:, k, None] + gap) / len(probes)
+    is_own = found == probes[:, None] if groups is None else groups[found] == groups[probes, None]
+    others = np.sort(np.where(is_own, np.inf, lengths))
+    limits = others[:, k - 1, None] + gap
+    needed = np.count_nonzero((others <= limits) | (lengths[:, -1:] <= limits)) / len(probes)  # or cut short
     return min(int(2.5 * needed) + 16, affordable) if needed <= min(most, 10 * k + 50) else 0
 
 

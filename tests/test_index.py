@@ -225,3 +225,9 @@ def test_progress_without_tqdm_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "tqdm.auto", None)
     with pytest.raises(ImportError, match="pip install tqdm"):
         Index(X).query(Q, progress=True)
+
+
+@pytest.mark.parametrize("n", [10, 70_000])
+def test_the_copy_of_the_rows_cannot_be_made_writable(n):
+    with pytest.raises(ValueError, match="WRITEABLE"):
+        Index(np.ones((n, 2))).data.setflags(write=True)

@@ -9,7 +9,7 @@ cdef inline cnp.ndarray plain(object values, int dtype, int ndim):
 cdef enum:
     LINE = 64  # bytes in a cache line
     HUGE_PAGE = 1 << 21
-    LARGE = HUGE_PAGE >> 1  # so that rounding up to huge pages at most doubles a block
+    LARGE = HUGE_PAGE >> 1  # so that rounding up to huge pages at most doubles the memory that a block uses
 
 
 cdef inline void* allocate(list owner, Py_ssize_t size) except NULL:

@@ -80,7 +80,7 @@ cdef void poll(Job* job) noexcept with gil:
     try:
         PyErr_CheckSignals()
         if <object>job.progress is not None:
-            (<object>job.progress)(min(1.0, <double>(fetch_add(&job.taken, 0) - 1) / job.items))
+            (<object>job.progress)(min(1.0, <double>max(fetch_add(&job.taken, 0) - 1, 0) / job.items))
     except BaseException as error:
         fetch_add(&job.failures, 1)
         (<list>job.errors).append(error)

@@ -14,7 +14,7 @@ def searched_again(X, k, groups=None, metric="euclidean"):
     """Check the answers. Returns the share of the rows that their letters did not settle."""
     index = Index(X, metric=metric)
     check_self(X, k, groups, metric, 2, index)
-    assert _plan.mailbox_size(index._state[0], k, metric, None)
+    assert _plan.mailbox_size(index._state[0], k, groups, metric, None)
     return index._state[0].work[2] / len(X)
 
 
@@ -49,15 +49,22 @@ def test_a_mailbox_that_overflows(force):
     assert 0.2 <= searched_again(X, 3) < 0.5
 
 
-@pytest.mark.parametrize("k", [1, 2, 5])
-def test_errors_along_the_line_between_two_rows(force, k):
+@pytest.mark.parametrize(("k", "n_threads"), [(1, 1), (2, 4)])
+def test_errors_along_the_line_between_two_rows(force, k, n_threads):
     """Both rows' errors count in full, and some guesses are wrong."""
-    force("pairs")
+    force("pairs", n_threads)
     shares = []
     for seed in range(4):
-        X = pinned(np.random.default_rng(seed).uniform(-20, 20, 40), 72)
+        X = pinned(np.random.default_rng(seed).uniform(-20, 20, 70), 72)
         shares.append(searched_again(np.vstack([X, -X]), k))
     assert 0 < np.mean(shares) < 0.9
+
+
+def test_a_wild_row_rules_it_out(force):
+    force("pairs")
+    X = np.random.default_rng(0).normal(size=(150, 11))
+    X[7, 0] = 1e20
+    assert not _plan.mailbox_size(Index(X).prepare()._state[0], 1, None, "euclidean", None)
 
 
 @pytest.mark.parametrize("scale", [1e-130, 1, 1e145])
@@ -71,9 +78,16 @@ def test_exact_codes_allow_for_float32(force, scale):
 
 
 def test_rows_whose_squares_underflow_beside_larger_ones(force):
+    """Zeros put the origin at 0. Each size of row fills whole cells, and so is not wild in any."""
     force("pairs")
     rng = np.random.default_rng(0)
-    large = np.abs(rng.normal(size=(64, 3)))
-    for small in (1e-20, 1e-22, 1e-24):
-        X = small * rng.normal(size=(18, 3))
-        searched_again(np.vstack([X, *(sign * large for sign in (1, -1))]), 3)
+    for small in (2e-24, 7e-25):
+        sizes = np.repeat([0, small, 1], [256, 64, 64])[:, None]
+        searched_again(sizes * rng.normal(3, 1, (len(sizes), 3)), 2)
+
+
+def test_mailboxes_that_cannot_be_allocated(force, monkeypatch):
+    force("pairs")
+    monkeypatch.setattr(_plan, "mailbox_size", lambda *_: 2**48)
+    X = np.random.default_rng(0).normal(size=(150, 11))
+    check_self(X, 2, None, "euclidean", 2, Index(X))

@@ -231,6 +231,15 @@ def test_small_integers_keep_fractional_queries_sharp(metric):
 def test_query_self_sums_pairs_once_where_that_pays(n, k, pairs):
     X, _ = sample("normal", 96, n)
     index = Index(X, n_jobs=2).prepare()
-    assert bool(_plan.mailbox_size(index._state[0], k, "euclidean", 2)) == pairs
+    assert bool(_plan.mailbox_size(index._state[0], k, None, "euclidean", 2)) == pairs
     if pairs:
         np.testing.assert_equal(index.query_self(k), [side[:, 1:] for side in index.query(X, k + 1)])
+
+
+def test_mailboxes_are_sized_without_a_rows_own_group():
+    X, _ = sample("normal", 128)
+    X[1::2] = X[::2] + 0.05 * X[1::2]
+    searcher = Index(X).prepare()._state[0]
+    alone, grouped = (_plan.mailbox_size(searcher, 1, g, "euclidean", 2) for g in (None, np.arange(N) // 2))
+    assert alone > 0
+    assert grouped == 0 or grouped > alone

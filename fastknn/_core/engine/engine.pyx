@@ -26,6 +26,7 @@ from fastknn._core.simd cimport *
 from fastknn._core.threads cimport run, stopped, thread_count  # no-cython-lint
 
 import math  # no-cython-lint
+from contextlib import suppress  # no-cython-lint
 
 import numpy as np  # no-cython-lint
 
@@ -37,8 +38,8 @@ include "divisor.pyx"
 include "rows.pyx"
 include "metrics.pyx"
 include "sphere.pyx"
-include "intake.pyx"
 include "tile.pyx"
+include "intake.pyx"
 include "steps.pyx"
 include "codes.pyx"
 include "segment.pyx"

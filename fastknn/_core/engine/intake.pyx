@@ -27,7 +27,7 @@ cdef inline bint all_finite(const float* values) noexcept nogil:
     cdef vf even = vf_set(0), odd = vf_set(0)
     cdef int i
     for i in range(256 // LANES):
-        even, odd = odd, vf_mul_add(as_floats(vi_load(values + i * LANES)), vf_set(0), even)
+        even, odd = odd, vf_mul_add(vf_load(values + i * LANES), vf_set(0), even)
     return vf_le(even, odd) == (1 << LANES) - 1
 
 

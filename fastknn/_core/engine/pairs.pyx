@@ -54,10 +54,10 @@ cdef int open_post(list owner, Post* post) except -1:
     cdef Py_ssize_t c, i, slot, n = layout.n_members + SPAN
     cdef const Cell* cell
     cdef double scale, error, size
+    post.letters = <Letter*>allocate(owner, sizeof(Letter) * post.room * n)
     post.steps, post.unit = <float*>allocate(owner, 16 * n), 0
     post.sizes, post.errors, post.radii = post.steps + n, post.steps + 2 * n, post.steps + 3 * n
     post.boxes, post.slots = <Mailbox*>allocate(owner, 8 * n), <int32_t*>allocate(owner, 4 * layout.rows.n)
-    post.letters = <Letter*>allocate(owner, sizeof(Letter) * post.room * n)
     memset(post.steps, 0, 16 * n)
     for c in range(layout.n_cells):
         post.unit = max(post.unit, layout.cells[c].unit)
@@ -140,7 +140,10 @@ cdef inline void send_burst(
 cdef inline void sift_pairs(
     Post* post, Py_ssize_t own, int32_t offset, const Strip* strip, double* spare
 ) noexcept nogil:
-    """Turn a strip's sums into D^2, and send the pairs that either row has within its radius."""
+    """Turn a strip's sums into D^2, and send the pairs that either row has within its radius.
+
+    Past the strip's end the sums are stale and the radii may be another thread's: those bits are cleared.
+    """
     cdef Py_ssize_t span, i, spans = ceil_div(strip.n, SPAN)
     cdef vf factor = vf_set(-2 * post.steps[own]), size = vf_set(post.sizes[own]), square, limit
     cdef vf error = vf_set(post.errors[own]), radius = vf_set(post.radii[own])
@@ -215,6 +218,7 @@ cdef void meet_run(
                 BYTE_DOT, screen, slot_of(post.layout, cell, strip.first - cell.first), strip.n,
                 screen.lists + i, min(count - i, TILE_QUERIES),
             )
+            screen.screened += strip.n * min(count - i, TILE_QUERIES)
             for q in range(min(count - i, TILE_QUERIES)):
                 strip.sums, strip.probe = screen.sums + q * STRIP_STEP, screen.lists[i + q]
                 sift_pairs(post, first + i + q, strip.probe.bonus, &strip, spare)

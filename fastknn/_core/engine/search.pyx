@@ -235,8 +235,10 @@ cdef class Searcher:
         if letters:
             post.layout, post.groups = request.layouts, request.groups
             post.k, post.room = k, round_up(letters, 8)
-            post.caution, request.post = first_caution(&self.layouts.space), &post
-            open_post(owner, &post)
+            post.caution = first_caution(&self.layouts.space)
+            with suppress(MemoryError):  # each row can search instead
+                open_post(owner, &post)
+                request.post = &post
         for i in range(self.n_layouts):
             request.queries.space, request.queries.rows = self.layouts.space, self.layouts[i].rows
             request.queries.first, request.order = self.layouts[i].first, NULL

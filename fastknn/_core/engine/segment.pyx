@@ -248,6 +248,8 @@ cdef class Segment:
         self.owner = []
         self.rows = empty(2, cnp.PyArray_DIMS(X), cnp.PyArray_TYPE(X), source.item_size) if copy else X.view()
         cnp.PyArray_CLEARFLAGS(self.rows, cnp.NPY_ARRAY_WRITEABLE)
+        if copy and cnp.PyArray_BASE(self.rows):  # or else a view could be made writable again
+            cnp.PyArray_CLEARFLAGS(<cnp.ndarray>cnp.PyArray_BASE(self.rows), cnp.NPY_ARRAY_WRITEABLE)
         layout.space, layout.rows = space_of(metric, p, source.d), rows_of(self.rows)
         layout.first, layout.n_members = first, source.n
         if layout.space.family == COSINE:

@@ -130,7 +130,7 @@ cdef inline unsigned skim_tile(
     for i in range(8):
         vi_store(out + i * LANES, sums[i])
         least = vf_min(least, as_floats(sums[i])) if i else as_floats(sums[i])
-    return vf_le(least, as_floats(vi_load(&skim.limits[first])))
+    return vf_le(least, vf_load(&skim.limits[first]))
 
 
 cdef Py_ssize_t skim_rows(
