@@ -80,10 +80,9 @@ def test_exact_codes_allow_for_float32(force, scale):
 def test_rows_whose_squares_underflow_beside_larger_ones(force):
     """Zeros put the origin at 0. Each size of row fills whole cells, and so is not wild in any."""
     force("pairs")
-    rng = np.random.default_rng(0)
-    for small in (2e-24, 7e-25):
-        sizes = np.repeat([0, small, 1], [256, 64, 64])[:, None]
-        searched_again(sizes * rng.normal(3, 1, (len(sizes), 3)), 2)
+    sizes = np.repeat([0, 5e-24, 1], [256, 64, 64])[:, None]
+    for seed in range(2):
+        searched_again(sizes * np.random.default_rng(seed).normal(3, 1, (len(sizes), 3)), 2)
 
 
 def test_mailboxes_that_cannot_be_allocated(force, monkeypatch):

@@ -42,7 +42,7 @@ cdef double pairing_error(const Layout* layout) noexcept nogil:
         return INFINITY
     for i in range(layout.n_cells):
         cell = layout.cells + i
-        if cell.unit != cell.widest:
+        if cell.unit != cell.widest or cell.origin != layout.cells.origin:
             return INFINITY
         for j in range(cell.n):
             total += cell.steps[j] * cell.unit * cell.error
