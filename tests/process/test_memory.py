@@ -113,7 +113,7 @@ def test_an_answer_beyond_any_machine():
 def test_no_room_for_the_stacks_of_workers():
     X = np.random.default_rng(0).random((5000, 3))
     threads.forced_limit = 16
-    with memory_left(6 * MB):
+    with memory_left(16 * MB):  # enough for the work; the stacks take 2 MB or more each
         found = Index(X).query(X)
     assert_equal(found, Index(X).query(X))
     assert_team_of(16)
