@@ -7,7 +7,8 @@
 
 # One query, as the screen sees it.
 cdef struct Probe:
-    int32_t offset, bonus  # a sum plus the first is the codes' own; its test adds the second too
+    int32_t offset  # what a BYTE_DOT sum starts from, to end as that of the signed codes
+    int32_t bonus, added  # what its test adds to that; what the present strip's sums had added already
     float factor, limit, outside
     const int32_t* words  # its codes or floats, for the tile
     const float* bases  # those of the cell's that it is aimed at
@@ -72,7 +73,7 @@ cdef inline void aim_squares(Probe* probe, const Cell* cell, double radius) noex
     if bonus > 2.0**29:  # too much for the sum: grant every row the most that it could be worth
         room, bonus = room + 2 * t * cell.unit * bonus, 0
     probe.bonus = <int32_t>bonus
-    probe.offset = 0 if NARROW_SUMS else <int32_t><int64_t>(-ROW_OFFSET * probe.code.total)
+    probe.offset = <int32_t><int64_t>(-ROW_OFFSET * probe.code.total)
     if probe.square * inverse * inverse < 1e30:
         probe.factor, probe.limit = -2 * t * inverse, min(room * inverse * inverse, FLT_MAX)
     else:  # beyond float32's range: pass all
@@ -118,7 +119,7 @@ cdef inline void aim_grid(Probe* probe, const Layout* layout, const Cell* cell, 
     cdef double outside = probe.code.outside, rounding = 0
     cdef double error = cell.error + probe.code.error + outside * 1e-9
     radius /= cell.unit
-    probe.offset, probe.outside, probe.bases = 0, 0, cell.bases
+    probe.outside, probe.bases = 0, cell.bases
     probe.drift, probe.blur = -error, error + outside
     if layout.space.norm == ABSOLUTES:
         if layout.cell_d > 1 << 16:  # below, a row's sum is under 2^24: exact in float32
@@ -147,7 +148,7 @@ cdef inline void take_on_grid(
 cdef inline void encode_for_floats(Probe* probe, const Layout* layout, const Cell* cell) noexcept nogil:
     cdef Py_ssize_t padded = layout.space.padded
     cdef double length = norm_between(ABSOLUTES, probe.point, cell.origin, padded, 1)
-    probe.origin, probe.words, probe.offset, probe.bases = NULL, <int32_t*>probe.floats, 0, cell.bases
+    probe.origin, probe.words, probe.bases = NULL, <int32_t*>probe.floats, cell.bases
     probe.square = length + cell.widest * 256 * padded  # no row of the cell is farther
     probe.drift = length * 2.0**-22 + cell.widest * padded * 1e-17
     probe.blur = (padded + 8) * 2.0**-23 + (1e-3 if layout.space.family == MINKOWSKI else 0)

@@ -3,7 +3,7 @@
 
 cdef enum:
     QUEUE = 32  # rows whose whole codes are on their way from memory; a power of 2
-    STRIP = 1024 - LANES // 16 * 512  # rows whose sums wait for their test: the faster tile needs them in L1
+    STRIP = 1024  # rows whose sums wait for their test
     FIRST_ROWS = 2048  # the most in a query's first strip
     FIRST_SPANS = FIRST_ROWS >> 6
     STRIP_STEP = FIRST_ROWS + 176  # from one query's sums to the next's, which then use other cache sets
@@ -14,6 +14,13 @@ cdef enum:
 cdef struct Hits:
     Py_ssize_t n
     int32_t[HITS] rows, sums
+
+
+# A query's place in the tile.
+cdef struct Seat:
+    const Probe* probe
+    uint32_t start  # of its sums
+    uint32_t spans  # those of the strip whose sums were stored; no row passes in the others
 
 
 cdef struct Waiting:
@@ -31,6 +38,7 @@ cdef struct Screen:
     Py_ssize_t queued, served
     Waiting[QUEUE] queue
     Hits[TILE_QUERIES] hits
+    Seat[2 * HALF_TILE] seats
     Probe* probes
     Probe** lists  # a batch for each level of the tree
     double* norms  # 8 for each entry of `lists`

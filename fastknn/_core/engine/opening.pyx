@@ -9,12 +9,12 @@ cdef inline float opening_limit(Operation op, const Strip* strip, Py_ssize_t k) 
     cdef double[FIRST_ROWS + 8] keys
     # The value at distance 0, so that the keys are not negative. Wild rows' values are raised to it.
     cdef float lowest = -min(probe.square / unit / unit if op == BYTE_DOT else probe.blur, 1e30)
-    cdef Test test = test_of(strip)
+    cdef Test test = test_of(probe, strip.cell, strip.first)
     cdef vf value
     for group in range(count // LANES):
         value, i = vf_set(FLT_MAX), group * LANES
         while i < strip.n:
-            value, i = vf_min(value, tested_value(op, &test, i)), i + count
+            value, i = vf_min(value, tested_value(op, &test, strip.sums, i)), i + count
         vi_store(&least[group * LANES], as_bits(vf_max(value, vf_set(lowest))))
     for i in range(0, count, 8):
         vd_store(&keys[i], vd_sub(vd_load_floats(&least[i]), vd_set(lowest)))

@@ -137,9 +137,7 @@ cdef inline void send_burst(
         send(post, others[i], Letter(squares[i], own), spare)
 
 
-cdef inline void sift_pairs(
-    Post* post, Py_ssize_t own, int32_t offset, const Strip* strip, double* spare
-) noexcept nogil:
+cdef inline void sift_pairs(Post* post, Py_ssize_t own, const Strip* strip, double* spare) noexcept nogil:
     """Turn a strip's sums into D^2, and send the pairs that either row has within its radius.
 
     Past the strip's end the sums are stale and the radii may be another thread's: those bits are cleared.
@@ -160,7 +158,7 @@ cdef inline void sift_pairs(
         mask = 0
         for v in range(SPAN // LANES):
             i = span * SPAN + v * LANES
-            square = vf_mul(to_floats(vi_add(vi_load(sums + i), vi_set(offset))), vf_load(steps + i))
+            square = vf_mul(to_floats(vi_load(sums + i)), vf_load(steps + i))
             square = vf_mul_add(square, factor, vf_add(size, vf_load(sizes + i)))
             limit = vf_add(vf_max(radius, vf_load(radii + i)), vf_add(error, vf_load(errors + i)))
             vi_store(sums + i, as_bits(square))
@@ -196,7 +194,7 @@ cdef inline void take_codes(Probe* probe, const Layout* layout, const int32_t* w
         total += <int8_t>probe.codes[w]
     if NARROW_SUMS and ROW_OFFSET:
         start_laps(probe.codes, padded)
-    probe.words, probe.offset, probe.bonus = <int32_t*>probe.codes, 0, -ROW_OFFSET * total
+    probe.words, probe.offset, probe.bonus = <int32_t*>probe.codes, -ROW_OFFSET * total, 0
 
 
 cdef void meet_run(
@@ -205,7 +203,8 @@ cdef void meet_run(
 ) noexcept nogil:
     """The probes, which hold `count` slots from `first` on, meet the later slots from start to stop."""
     cdef const Cell* cell = post.layout.cells
-    cdef Py_ssize_t i, q, n, skipped
+    cdef Py_ssize_t i, q, n, row, skipped
+    cdef Stretch rows
     cdef Strip strip
     start = max(start, first // PANEL * PANEL)
     while start < stop and not stopped():
@@ -213,15 +212,14 @@ cdef void meet_run(
         n, i = min(min(stop, cell.first + cell.n) - start, STRIP), 0
         while i < min(count, start + n - first):
             skipped = max(0, first + i - start) // PANEL * PANEL
-            strip = Strip(cell, start + skipped, n - skipped, NULL, NULL, &screen.hits[0])
-            sum_strip(
-                BYTE_DOT, screen, slot_of(post.layout, cell, strip.first - cell.first), strip.n,
-                screen.lists + i, min(count - i, TILE_QUERIES),
-            )
+            strip = Strip(cell, start + skipped, n - skipped, NULL, NULL, &screen.hits[0], 0)
+            row = strip.first - cell.first
+            rows = Stretch(slot_of(post.layout, cell, row), cell, row, strip.n, True)
+            sum_strip(BYTE_DOT, screen, rows, screen.lists + i, min(count - i, TILE_QUERIES))
             screen.screened += strip.n * min(count - i, TILE_QUERIES)
             for q in range(min(count - i, TILE_QUERIES)):
                 strip.sums, strip.probe = screen.sums + q * STRIP_STEP, screen.lists[i + q]
-                sift_pairs(post, first + i + q, strip.probe.bonus, &strip, spare)
+                sift_pairs(post, first + i + q, &strip, spare)
             i += TILE_QUERIES
         start += n
 

@@ -8,7 +8,8 @@ cdef enum:
 cdef inline Strip strip_of(
     Screen* screen, const Cell* cell, Py_ssize_t first, Py_ssize_t n, Probe** group, Py_ssize_t q
 ) noexcept nogil:
-    return Strip(cell, first, n, screen.sums + q * STRIP_STEP, group[q], &screen.hits[q])
+    cdef const int32_t* sums = screen.sums + q * STRIP_STEP
+    return Strip(cell, first, n, sums, group[q], &screen.hits[q], screen.seats[q].spans)
 
 
 cdef inline void screen_group(
@@ -17,12 +18,14 @@ cdef inline void screen_group(
     cdef Py_ssize_t q, row = 0, k = group[0].pool.bench.k
     cdef Py_ssize_t n = min(cell.n, FIRST_ROWS, 64 * k + 128)  # a longer opening costs more than it saves
     cdef unsigned opening = 0
+    cdef Stretch rows
     cdef Strip strip
     for q in range(count if 3 * k + 3 <= 2 * n else 0):
         opening |= <unsigned>(group[q].pool.reach == DBL_MAX and group[q].pool.count == 0) << q
     while row < cell.n:
         n = n if opening else min(cell.n - row, STRIP)
-        sum_strip(op, screen, cell.panels + row * code_words(screen.layout), n, group, count)
+        rows = Stretch(cell.panels + row * code_words(screen.layout), cell, row, n, opening != 0)
+        sum_strip(op, screen, rows, group, count)
         for q in range(count):
             strip = strip_of(screen, cell, row, n, group, q)
             if opening >> q & 1:
@@ -52,6 +55,7 @@ cdef void visit_with_floats(
     cdef vd scale = vd_set(1 / cell.widest)
     cdef Operation op = float_operation(&layout.space)
     cdef float* slot
+    cdef Stretch rows
     cdef Strip strip
     for q in range(count):
         encode_for_floats(probes[q], layout, cell)
@@ -65,9 +69,9 @@ cdef void visit_with_floats(
             slot = <float*>screen.panel + i // PANEL * PANEL * d + i % PANEL
             for j in range(d):
                 vd_store_floats(slot + j * PANEL, vd_mul(vd_load(screen.gaps + 8 * j), scale))
-        i = 0
+        i, rows = 0, Stretch(screen.panel, cell, row, n, True)
         while i < count:
-            sum_strip(op, screen, screen.panel, n, probes + i, min(count - i, TILE_QUERIES))
+            sum_strip(op, screen, rows, probes + i, min(count - i, TILE_QUERIES))
             for q in range(min(count - i, TILE_QUERIES)):
                 strip = strip_of(screen, cell, row, n, probes + i, q)
                 sift(FLOAT_SQUARES, screen, &strip)  # all float32 sums are tested alike

@@ -7,56 +7,70 @@ cdef struct Strip:
     const int32_t* sums
     Probe* probe
     Hits* hits
+    uint32_t spans  # as in Seat
 
 
 # The same, in a form that stays in registers.
 cdef struct Test:
-    const int32_t* sums
     const float* steps
     const float* bases
-    vi extra
-    vf factor, outside, limit
+    int32_t extra
+    float factor, outside, limit
 
 
-cdef inline Test test_of(const Strip* strip) noexcept nogil:
-    cdef const Probe* probe = strip.probe
+cdef inline bint is_gated(Operation op) noexcept nogil:
+    """Whether a tile's sums are tested in their registers, and stored only if a row passes.
+
+    A tile of fewer rows is too short for that: the next one would stall behind the test's chain of waits.
+    """
+    return PANEL == SPAN and op == BYTE_DOT and not NARROW_SUMS
+
+
+cdef inline Test test_of(const Probe* probe, const Cell* cell, Py_ssize_t first) noexcept nogil:
     return Test(
-        strip.sums, strip.cell.steps + strip.first, probe.bases + strip.first,
-        vi_set(<uint32_t>probe.offset + <uint32_t>probe.bonus), vf_set(probe.factor), vf_set(probe.outside),
-        vf_set(probe.limit),
+        cell.steps + first, probe.bases + first, probe.bonus - probe.added,
+        probe.factor, probe.outside, probe.limit,
     )
 
 
-cdef inline vf tested_value(Operation op, const Test* test, Py_ssize_t i) noexcept nogil:
+cdef inline vf value_of(Operation op, const Test* test, vi total, Py_ssize_t i) noexcept nogil:
     """What bounds.pyx compares with the limit, for a vector of rows from the i-th."""
-    cdef vi total = vi_load(test.sums + i)
-    cdef vf x, base
+    cdef vf x = vf_load(test.steps + i), base = vf_load(test.bases + i)
+    if op == BYTE_DOT:
+        return vf_mul_add(vf_mul(to_floats(total), x), vf_set(test.factor), base)
+    return vf_add(vf_mul_add(to_floats(total), vf_set(-2), base), vf_abs(vf_sub(x, vf_set(test.outside))))
+
+
+cdef inline vf tested_value(Operation op, const Test* test, const int32_t* sums, Py_ssize_t i) noexcept nogil:
+    cdef vi total = vi_load(sums + i)
     if op >= FLOAT_DOT:
         return as_floats(total)
     if op == BYTE_GAP:
         return to_floats(bytes_greatest(total))
-    x, base = vf_load(test.steps + i), vf_load(test.bases + i)
-    if op == BYTE_DOT:
-        return vf_mul_add(vf_mul(to_floats(vi_add(total, test.extra)), x), test.factor, base)
-    return vf_add(vf_mul_add(to_floats(total), vf_set(-2), base), vf_abs(vf_sub(x, test.outside)))
+    return value_of(op, test, vi_add(total, vi_set(test.extra)) if op == BYTE_DOT else total, i)
 
 
 cdef inline uint64_t find_passing(Operation op, const Strip* strip, uint64_t* masks) noexcept nogil:
-    """Write a mask of the rows that pass for each SPAN rows. Returns a mask of those that have any.
+    """Write a mask of the rows that pass for each stored span. Returns a mask of those that have any.
 
     Past the strip's end the sums are stale, and their bits are cleared.
     """
-    cdef Py_ssize_t span, spans = (strip.n + SPAN - 1) >> 6
+    cdef Py_ssize_t span = -1, last = (strip.n - 1) >> 6
     cdef uint64_t mask, occupied = 0
-    cdef Test test = test_of(strip)
+    cdef Test test = test_of(strip.probe, strip.cell, strip.first)
+    cdef const int32_t* sums = strip.sums
+    cdef vf value
     cdef int v
-    for span in range(spans):
-        mask = 0
+    cdef uint32_t left = strip.spans
+    while left != 0 if is_gated(op) else span < last:
+        span, left, mask = first_bit(left) if is_gated(op) else span + 1, left & (left - 1), 0
         for v in range(SPAN // LANES):
-            mask |= <uint64_t>vf_le(tested_value(op, &test, span * SPAN + v * LANES), test.limit) << v * LANES
+            value = tested_value(op, &test, sums, span * SPAN + v * LANES)
+            mask |= <uint64_t>vf_le(value, vf_set(test.limit)) << v * LANES
         masks[span] = mask
         occupied |= <uint64_t>(mask != 0) << span
-    masks[spans - 1] &= ~0ULL >> (-strip.n & (SPAN - 1))
+    if strip.spans >> last:
+        masks[last] &= ~0ULL >> (-strip.n & (SPAN - 1))
     return occupied
 
 
@@ -64,11 +78,11 @@ cdef inline void list_hits(const Strip* strip, uint64_t mask, Py_ssize_t start) 
     """List the SPAN rows from `start` whose bit is set, a few to each branch."""
     cdef Hits* hits = strip.hits
     cdef Py_ssize_t i, n = hits.n, first = strip.first
-    cdef uint32_t offset = strip.probe.offset
+    cdef uint32_t added = strip.probe.added
     while True:
         for _ in range(4):
             i = start + first_bit(mask | 1ULL << (SPAN - 1))
-            hits.rows[n], hits.sums[n] = first + i, <uint32_t>strip.sums[i] + offset
+            hits.rows[n], hits.sums[n] = first + i, <uint32_t>strip.sums[i] - added
             n += mask != 0
             mask &= mask - 1
         if not mask:
@@ -92,7 +106,8 @@ cdef inline void sift(Operation op, Screen* screen, const Strip* strip) noexcept
     cdef Probe* probe = strip.probe
     cdef uint64_t[FIRST_SPANS] masks
     cdef bint is_last = strip.first + strip.n == strip.cell.n
-    take_passing(op, screen, strip, masks, find_passing(op, strip, masks))
+    if strip.spans:
+        take_passing(op, screen, strip, masks, find_passing(op, strip, masks))
     if strip.hits.n and (is_last or op >= FLOAT_DOT or strip.hits.n >= probe.pool.trigger - probe.pool.count):
         take_hits(op, screen, strip.cell, probe, strip.hits)
     if probe.reach != probe.pool.reach and not is_last:
