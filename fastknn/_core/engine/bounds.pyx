@@ -217,18 +217,18 @@ cdef inline int32_t whole_product(const Probe* probe, const Layout* layout, Py_s
     return <int32_t>(vi_sum(vi_add(even, odd)) - <int64_t>(ROW_OFFSET * probe.whole.total))
 
 
-cdef inline void take_record(
-    Probe* probe, const Layout* layout, Py_ssize_t slot, int32_t product
+cdef inline void take_records(
+    Probe* probe, vd s, vd size, vd error, vd product, vd rows, unsigned mask
 ) noexcept nogil:
-    """One row that passed on its projection: bound it by its whole codes, as in "near" above."""
-    cdef const Record* record = record_of(layout, slot)
-    cdef double s = record.step, t = probe.whole.step, sizes = s * s * record.size + t * t * probe.whole.size
-    cdef double middle = sizes - 2 * s * t * product, error = s * record.error + t * probe.whole.error
-    cdef Py_ssize_t start
-    if middle - sizes * 1e-14 <= (probe.length + error) * (probe.length + error):
-        start = probe.pool.count
-        offer_squares(
-            probe.pool, vd_set(middle), vd_set(sizes * 1e-14), vd_set(0), vd_set(error),
-            vd_set(layout.slots[slot]), 1,
-        )
+    """Rows that passed on their projections: bound them by their whole codes, as in "near" above."""
+    cdef double t = probe.whole.step
+    cdef vd sizes = vd_mul_add(vd_mul(s, s), size, vd_set(t * t * probe.whole.size))
+    cdef vd middle = vd_sub(sizes, vd_mul(vd_mul(s, vd_set(2 * t)), product))
+    cdef vd rounding = vd_mul(sizes, vd_set(1e-14)), wide
+    cdef Py_ssize_t start = probe.pool.count
+    error = vd_mul_add(s, error, vd_set(t * probe.whole.error))
+    wide = vd_add(error, vd_set(probe.length))
+    mask &= vd_le(vd_sub(middle, rounding), vd_mul(wide, wide))
+    if mask:
+        offer_squares(probe.pool, middle, rounding, vd_set(0), error, rows, mask)
         offered(probe.pool, start)

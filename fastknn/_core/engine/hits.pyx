@@ -53,15 +53,27 @@ cdef struct Screen:
 cdef void serve(Screen* screen, Py_ssize_t may_wait) noexcept nogil:
     """The products come first, so that no mispredicted test holds up their loads."""
     cdef const Layout* layout = screen.layout
-    cdef Py_ssize_t i, first = screen.served, n = screen.queued - first - may_wait
-    cdef int32_t[QUEUE] products
+    cdef Py_ssize_t i, j, first = screen.served, n = screen.queued - first - may_wait
+    cdef double[QUEUE] steps, sizes, errors, products, rows
+    cdef uint64_t starts = 1ULL << n  # of each query's run of rows
     cdef const Waiting* waiting
+    cdef const Record* record
+    cdef Probe* probe = NULL
     for i in range(n):
         waiting = &screen.queue[(first + i) & (QUEUE - 1)]
-        products[i] = whole_product(waiting.probe, layout, waiting.slot)
-    for i in range(n):
-        waiting = &screen.queue[(first + i) & (QUEUE - 1)]
-        take_record(waiting.probe, layout, waiting.slot, products[i])
+        starts |= <uint64_t>(waiting.probe != probe) << i
+        probe, record = waiting.probe, record_of(layout, waiting.slot)
+        steps[i], sizes[i], errors[i] = record.step, record.size, record.error
+        products[i], rows[i] = whole_product(probe, layout, waiting.slot), layout.slots[waiting.slot]
+    i = 0
+    while i < n:
+        j = min(first_bit(starts >> (i + 1)) + 1, 8)
+        take_records(
+            screen.queue[(first + i) & (QUEUE - 1)].probe, vd_load_n(&steps[i], j, 0),
+            vd_load_n(&sizes[i], j, 0), vd_load_n(&errors[i], j, 0), vd_load_n(&products[i], j, 0),
+            vd_load_n(&rows[i], j, 0), first_lanes(j),
+        )
+        i += j
     screen.served = first + n
 
 
