@@ -60,9 +60,11 @@ def build(segment: Segment, asked: float, k: int, n_jobs: int | None) -> tuple[S
         return segment, math.inf
     if forced:
         return _forced(segment, forced, n_jobs), math.inf
-    if _mean_copies(segment, n_jobs) > 10:  # below this, the ties cost less than finding them
-        segment = _runtime.engine.without_repeats(segment, n_jobs)
     d, powers = segment.shape[1], segment.norm == "powers"
+    # A few copies cost less as ties than it does to find them, unless many queries would meet them all.
+    is_busy = d > TREE_COLUMNS and asked * _pair_cycles(segment) > 10 * (100 + d)
+    if _mean_copies(segment, n_jobs) > (2 if is_busy else 10):
+        segment = _runtime.engine.without_repeats(segment, n_jobs)
     if d <= (3 if powers else TREE_COLUMNS):
         return _tree(segment, asked, n_jobs)
     tree, review_at = _tree_if_quick(segment, asked, k, n_jobs)
@@ -148,11 +150,11 @@ def _plan_cells(segment: Segment, asked: float, k: int, n_jobs: int | None) -> _
         return plain._replace(review_at=2 * partition_at)
     share, m, review_at = survey.share, 0, math.inf
     looked = max(share * n, 1000, min(n, 4 * k))
-    if segment.norm == "squares" and d >= 48 and survey.spread < d / 4:
-        segment, m, review_at = _project_if_repaid(segment, looked, asked, k, n_jobs)
     # A box is cut along few columns, which says little unless they hold most variance or have few values.
     # On few rows, skipping some saves less than visits cost.
     prunes = share < (0.25 if n < 8192 else 0.95 if survey.spread < 12 or survey.ties > 0.25 else 0.5)
+    if segment.norm == "squares" and d >= 48 and survey.spread < d / (2 if prunes else 4):
+        segment, m, review_at = _project_if_repaid(segment, looked, prunes, asked, k, n_jobs)
     if m or prunes or survey.crowd > 0.01:
         return _Cells(segment, _cell_size(looked, m or d), "partition", review_at)
     # Central rows first spare each query some 3k offers.
@@ -220,12 +222,15 @@ def _tree_if_quick(
 
 
 def _project_if_repaid(
-    segment: Segment, looked: float, asked: float, k: int, n_jobs: int | None
+    segment: Segment, looked: float, prunes: bool, asked: float, k: int, n_jobs: int | None
 ) -> tuple[Segment, int, float]:
     """The segment with its best projection, or none; the components; and when to think again."""
     n, d = segment.shape
     rate = TILE_RATE["squares"] / _slowness()
-    plain = looked * (d + 16) / rate + 10 * d + 200 * k  # a query's cost without one
+    # A query's cost without one. The wider a box, the more it lets by; and each visit codes the query anew.
+    met = 1.5 * min(looked * max(1, d / 64), n) if prunes else looked
+    plain = met * (d + 16) / rate + 10 * d
+    check = (100 + d / 6) / (2 if prunes else 1)  # a survivor; fewer follow a home leaf's tight reach
     costs = {
         m: looked * (m + 16) / rate + (100 + d * (2 + 5 * m / rate)) * (1 + n / asked)
         for m in COMPONENTS
@@ -233,14 +238,14 @@ def _project_if_repaid(
     }
     # A trial may come to nothing, so it gets a quarter of the most that it could save.
     trials = {m: min(n, 24 * m, 2048) * d * (4 + m / 5) + 2 * d * m * m + 4 * PYTHON_CYCLES for m in costs}
-    sizes = [m for m in costs if 4 * trials[m] <= asked * (plain - costs[m] - 200 * k)]
+    sizes = [m for m in costs if 4 * trials[m] <= asked * (plain - costs[m] - 2 * k * check)]
     review_at = 8 * asked if asked < 4 * n else math.inf
     if not sizes:
         return segment, 0, review_at
     survey = Survey(segment, min(24 * sizes[-1], 2048), n_jobs)
     basis = survey.principal_directions(sizes[-1])
     for m, survivors in zip(sizes, survey.survivors(basis, sizes, k), strict=True):
-        costs[m] += survivors * (120 + d / 6)
+        costs[m] += survivors * check
     m = min(sizes, key=costs.__getitem__)
     if costs[m] >= plain:
         return segment, 0, review_at
