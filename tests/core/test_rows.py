@@ -24,6 +24,15 @@ def test_any_byte_but_zero_is_true(columns):
     assert Index(X, metric="manhattan").query(np.zeros((1, columns)))[0] == columns
 
 
+def test_int64_rounds_as_a_cast_does():
+    rng = np.random.default_rng(0)
+    values = rng.integers(-(2**63), 2**63, 4000) >> rng.integers(0, 64, 4000)
+    edges = [0, -1, 2**31, 2**32, -(2**32), 2**53 + 1, 2**53 + 3, -(2**53) - 1, 2**63 - 1, -(2**63)]
+    Q = np.concatenate([edges, values]).repeat(9).reshape(-1, 9)
+    distances, _ = Index(np.full((1, 9), -1.0), metric="chebyshev").query(Q)
+    np.testing.assert_array_equal(distances[:, 0], np.abs(Q[:, 0].astype(np.float64) + 1))
+
+
 def test_cosine_of_subnormal_rows():
     distances, _ = Index([[5e-324, 5e-324], [5e-324, 0]], metric="cosine").query([[1, 1]], 2)
     np.testing.assert_allclose(distances, [[0, 1 - np.sqrt(0.5)]], atol=1e-15)

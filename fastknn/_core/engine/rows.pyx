@@ -79,6 +79,16 @@ cdef inline vd small_values(Kind kind, const void* first) noexcept nogil:
     return vd_min(x, vd_set(1)) if kind == BOOL else x
 
 
+cdef inline double from_int64(int64_t x) noexcept nogil:
+    """The same as a cast, in steps that have vector instructions everywhere. Only the last sum rounds."""
+    cdef uint64_t upper = <uint64_t>x >> 32 ^ 0x4530000080000000ULL  # 2^84 + 2^63 + the upper half of x
+    cdef uint64_t lower = <uint64_t>x & 0xFFFFFFFFULL | 0x4330000000000000ULL  # 2^52 + its lower half
+    cdef double high, low
+    memcpy(&high, &upper, 8)
+    memcpy(&low, &lower, 8)
+    return (high - (2.0**84 + 2.0**63 + 2.0**52)) + low
+
+
 cdef inline void convert(
     const number* first, Py_ssize_t step, Py_ssize_t n, double* out, Kind kind
 ) noexcept nogil:
@@ -91,7 +101,7 @@ cdef inline void convert(
         vd_store(out + n - 8, small_values(kind, first + n - 8))
     elif step == sizeof(number) and sizeof(number) > 2:
         for i in range(n):
-            out[i] = <double>first[i]
+            out[i] = from_int64(<int64_t>first[i]) if kind == INT64 else <double>first[i]
     else:
         for i in range(n):
             x = (<const number*>(<const char*>first + i * step))[0]
