@@ -232,7 +232,7 @@ def _project_if_repaid(
     plain = met * (d + 16) / rate + 10 * d
     check = (100 + d / 6) / (2 if prunes else 1)  # a survivor; fewer follow a home leaf's tight reach
     costs = {
-        m: looked * (m + 16) / rate + (100 + d * (2 + 5 * m / rate)) * (1 + n / asked)
+        m: looked * (m + 16) / rate + (200 + d * (2 + 5 * m / rate)) * (1 + n / asked)
         for m in COMPONENTS
         if 2 * m <= d
     }
