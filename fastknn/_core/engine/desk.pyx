@@ -45,7 +45,7 @@ cdef inline double share_of_scan(const Layout* layout, Py_ssize_t n, Py_ssize_t 
     cdef Py_ssize_t d = layout.space.d
     pinned |= layout.space.family == MANHATTAN and has_range(&layout.rows.traits)
     # A scan gains more than the screen does from the widest vectors.
-    return k * (500.0 + (0 if pinned else 3 * d)) / (n * (12 + d)) * (1 if LANES == 16 else 0.7)
+    return k * (250.0 if pinned else 500.0 + 3 * d) / (n * (12 + d * (1 if LANES == 16 else 1.5)))
 
 
 cdef inline Way way_of(const Layout* layout, Py_ssize_t k) noexcept nogil:
