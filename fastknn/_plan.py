@@ -228,7 +228,7 @@ def _project_if_repaid(
     n, d = segment.shape
     rate = TILE_RATE["squares"] / _slowness()
     # A query's cost without one. The wider a box, the more it lets by; and each visit codes the query anew.
-    met = 1.5 * min(looked * max(1, d / 64), n) if prunes else looked
+    met = 1.5 * min(looked * max(1, d / 64), n) if prunes else n
     plain = met * (d + 16) / rate + 10 * d
     check = (100 + d / 6) / (2 if prunes else 1)  # a survivor; fewer follow a home leaf's tight reach
     costs = {
@@ -242,12 +242,14 @@ def _project_if_repaid(
     review_at = 8 * asked if asked < 4 * n else math.inf
     if not sizes:
         return segment, 0, review_at
-    survey = Survey(segment, min(24 * sizes[-1], 2048), n_jobs)
-    basis = survey.principal_directions(sizes[-1])
-    for m, survivors in zip(sizes, survey.survivors(basis, sizes, k), strict=True):
-        costs[m] += survivors * check
-    m = min(sizes, key=costs.__getitem__)
-    if costs[m] >= plain:
+    for most in sorted({min(32, sizes[-1]), sizes[-1]}):  # a small trial often shows that few suffice
+        survey, tried = Survey(segment, min(24 * most, 2048), n_jobs), [m for m in sizes if m <= most]
+        basis = survey.principal_directions(most)
+        survivors = survey.survivors(basis, tried, k)
+        cost, m = min((costs[m] + count * check, m) for m, count in zip(tried, survivors, strict=True))
+        if all(cost < 1.2 * (costs[more] + 2 * k * check) for more in sizes if more > most):
+            break
+    if cost >= plain:
         return segment, 0, review_at
     settled = len(sizes) == len(costs)
     return _runtime.engine.projected(segment, basis[:, :m], n_jobs), m, math.inf if settled else review_at
