@@ -1,9 +1,11 @@
 """What the plan chooses when left alone, judged by counted work. The limits are loose: they catch a crawl."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 
-from fastknn import Index, _plan
+from fastknn import Index, _plan, _runtime
 from tests import reference
 from tests.core.problems import KINDS, check_query
 
@@ -243,3 +245,20 @@ def test_mailboxes_are_sized_without_a_rows_own_group():
     alone, grouped = (_plan.mailbox_size(searcher, 1, g, "euclidean", 2) for g in (None, np.arange(N) // 2))
     assert alone > 0
     assert grouped == 0 or grouped > alone
+
+
+@pytest.mark.parametrize(("n_queries", "linked"), [(100, False), (N, True)])
+def test_a_few_copies_are_linked_only_for_many_queries(n_queries, linked):
+    X, Q = sample("normal", 40, n=N // 5, n_queries=n_queries)
+    index = Index(np.tile(X, (5, 1)))
+    assert index.query(Q, 2)[1][:, 1].min() >= len(X)
+    assert index._state[0].work[0] / n_queries == (len(X) if linked else N)
+
+
+@pytest.mark.parametrize(("spread", "is_projected"), [(0.2, True), (5, False)])
+def test_wide_clusters_are_projected_if_they_stand_apart(monkeypatch, spread, is_projected):
+    rng, projected = np.random.default_rng(0), Mock(wraps=_runtime.engine.projected)
+    data = rng.normal(size=(160, 400))[rng.integers(160, size=N)] + spread * rng.normal(size=(N, 400))
+    monkeypatch.setattr(_runtime.engine, "projected", projected)
+    check_query(data[8:], data[:8], K, index=Index(data[8:]).prepare())
+    assert projected.called == is_projected
