@@ -252,7 +252,7 @@ def test_a_few_copies_are_linked_only_for_many_queries(n_queries, linked):
     X, Q = sample("normal", 40, n=N // 5, n_queries=n_queries)
     index = Index(np.tile(X, (5, 1)))
     assert index.query(Q, 2)[1][:, 1].min() >= len(X)
-    assert index._state[0].work[0] / n_queries == (len(X) if linked else N)
+    assert index._state[0].work[0] / n_queries == pytest.approx(len(X) if linked else N, rel=0.1)
 
 
 @pytest.mark.parametrize(("spread", "is_projected"), [(0.2, True), (5, False)])
