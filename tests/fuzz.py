@@ -85,9 +85,9 @@ def draw_case(seed, number):
 
 
 def draw_data(rng, case):
-    """Rows and queries, now and then at another magnitude, far apart, rounded, or in other dtypes."""
+    """Rows and queries, now and then at another magnitude, far apart, rounded, blank or in other dtypes."""
     X, Q = draw(case.kind, case.seed, case.n, case.n_queries, case.d, case.metric)
-    change = pick(rng, [None, None, "scale", "shift", "far", "dtypes", "round"])
+    change = pick(rng, [None, None, "scale", "shift", "far", "dtypes", "round", "run"])
     if change is None or case.metric == "haversine":
         return X, Q
     X, Q = X.astype(np.float64), Q.astype(np.float64)
@@ -101,6 +101,9 @@ def draw_data(rng, case):
     elif change == "round":  # from some row on, so that whole and fractional segments meet
         start = rng.integers(len(X)) * rng.integers(2)
         X[start:], Q = X[start:].round(), Q.round() if rng.random() < 0.7 else Q
+    elif change == "run":  # long enough to fill whole batches and cells
+        for rows in (X, Q):
+            rows[slice(*np.sort(rng.integers(len(rows) + 1, size=2)))] = pick(rng, [0, 0, X[0]])
     else:
         dtype = pick(rng, DTYPES)
         return convert(X * 40, dtype), convert(Q * 40, pick(rng, [dtype, pick(rng, DTYPES)]))

@@ -42,6 +42,12 @@ def test_zero_vectors_have_no_mailbox(force):
     searched_again(X, 3, metric="cosine")
 
 
+def test_a_whole_batch_of_zero_vectors(force):
+    force("pairs")
+    X = np.random.default_rng(0).normal(size=(1100, 20)) * (np.arange(1100)[:, None] < 100)
+    searched_again(X, 3, metric="cosine")
+
+
 def test_a_mailbox_that_overflows(force):
     force("pairs")
     X = np.random.default_rng(0).normal(size=(300, 9))

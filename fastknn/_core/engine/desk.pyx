@@ -183,7 +183,7 @@ cdef bint settle_batch(Desk* desk) noexcept nogil:
     """False if it was interrupted, which leaves offers that no other segment may meet."""
     cdef Py_ssize_t q = 0, n = desk.n_active
     cdef const Space* space = &desk.bench.layout.space
-    cdef Py_ssize_t together = n if n == 1 else ceil_div(n, ceil_div(n, measured_together(space)))
+    cdef Py_ssize_t together = n if n <= 1 else ceil_div(n, ceil_div(n, measured_together(space)))
     while q < n and not (n > 16 and stopped()):
         settle(desk.active + q, min(together, n - q), 0)
         q += together
