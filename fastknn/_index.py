@@ -233,9 +233,8 @@ class Index:
     def _searcher_for(self, n_queries: int, k: int, queries: NDArray[Any] | None = None) -> Searcher:
         weight = self._state[0].weight(n_queries, k)
         if self._state[0].asked + weight > self._state[0].review_at:
-            # A bad query shouldn't wait for a build, unless that takes about as long as this check.
-            if queries is not None and n_queries < 16 * len(self):
-                self._state[0].check(queries, self._n_jobs)
+            if queries is not None:
+                self._state[0].check(queries, self._n_jobs)  # a bad query shouldn't wait for a build
             self._review(self._state[0].asked + weight, k or USUAL_K)
         searcher = self._state[0]
         searcher.asked += weight

@@ -60,11 +60,13 @@ def build(segment: Segment, asked: float, k: int, n_jobs: int | None) -> tuple[S
         return segment, math.inf
     if forced:
         return _forced(segment, forced, n_jobs), math.inf
+    segment, link_at = _link_if_repaid(segment, asked, n_jobs)
+    built, review_at = _structure(segment, asked, k, n_jobs)
+    return built, min(review_at, link_at)
+
+
+def _structure(segment: Segment, asked: float, k: int, n_jobs: int | None) -> tuple[Segment, float]:
     d, powers = segment.shape[1], segment.norm == "powers"
-    # A few copies cost less as ties than it does to find them, unless many queries would meet them all.
-    is_busy = d > TREE_COLUMNS and asked * _pair_cycles(segment) > 10 * (100 + d)
-    if _mean_copies(segment, n_jobs) > (2 if is_busy else 10):
-        segment = _runtime.engine.without_repeats(segment, n_jobs)
     if d <= (3 if powers else TREE_COLUMNS):
         return _tree(segment, asked, n_jobs)
     tree, review_at = _tree_if_quick(segment, asked, k, n_jobs)
@@ -180,6 +182,15 @@ def _coding(segment: Segment, asked: float, k: int) -> tuple[str, float]:
 def _cell_size(looked: float, d: int) -> int:
     """A visit has a fixed cost and wastes part of a cell: the best size grows as the root of the rows met."""
     return 64 * max(1, round(min(max(256, 5 * math.sqrt(looked)), 2048, CELL_BYTES / d) / 64))
+
+
+def _link_if_repaid(segment: Segment, asked: float, n_jobs: int | None) -> tuple[Segment, float]:
+    """A few copies cost less as ties than it does to find them, until many queries have met them all."""
+    d, copies = segment.shape[1], _mean_copies(segment, n_jobs)
+    link_at = 10 * (100 + d) / _pair_cycles(segment) if copies > 2 and d > TREE_COLUMNS else math.inf
+    if copies > 10 or asked > link_at:
+        return _runtime.engine.without_repeats(segment, n_jobs), math.inf
+    return segment, link_at
 
 
 def _mean_copies(segment: Segment, n_jobs: int | None) -> float:

@@ -255,6 +255,15 @@ def test_a_few_copies_are_linked_only_for_many_queries(n_queries, linked):
     assert index._state[0].work[0] / n_queries == pytest.approx(len(X) if linked else N, rel=0.1)
 
 
+def test_small_calls_add_up_to_links():
+    X, Q = sample("normal", 40, n=N // 5, n_queries=100)
+    index = Index(np.tile(X, (5, 1)))
+    for _ in range(60):
+        before = index._state[0].work[0]
+        index.query(Q, 2)
+    assert index._state[0].work[0] - before < 2 * len(X) * len(Q)
+
+
 @pytest.mark.parametrize(("spread", "is_projected"), [(0.2, True), (5, False)])
 def test_wide_clusters_are_projected_if_they_stand_apart(monkeypatch, spread, is_projected):
     rng, projected = np.random.default_rng(0), Mock(wraps=_runtime.engine.projected)

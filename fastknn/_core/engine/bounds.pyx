@@ -7,7 +7,7 @@
 
 # One query, as the screen sees it.
 cdef struct Probe:
-    int32_t offset  # what a BYTE_DOT sum starts from, to end as that of the signed codes
+    int32_t offset  # what a 32-bit BYTE_DOT sum starts from, to end as that of the signed codes
     int32_t bonus, added  # what its test adds to that; what the present strip's sums had added already
     float factor, limit, outside
     const int32_t* words  # its codes or floats, for the tile

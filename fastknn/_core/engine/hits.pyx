@@ -20,7 +20,7 @@ cdef struct Hits:
 cdef struct Seat:
     const Probe* probe
     uint32_t start  # of its sums
-    uint32_t spans  # those of the strip whose sums were stored; no row passes in the others
+    uint32_t spans  # those of the strip to sift: no row passes in the others, whose sums may be stale
 
 
 cdef struct Waiting:

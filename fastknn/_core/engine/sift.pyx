@@ -51,7 +51,7 @@ cdef inline vf tested_value(Operation op, const Test* test, const int32_t* sums,
 
 
 cdef inline uint64_t find_passing(Operation op, const Strip* strip, uint64_t* masks) noexcept nogil:
-    """Write a mask of the rows that pass for each stored span. Returns a mask of those that have any.
+    """Write a mask of the rows that pass for each of strip.spans. Returns a mask of those that have any.
 
     Past the strip's end the sums are stale, and their bits are cleared.
     """
