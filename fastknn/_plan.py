@@ -44,11 +44,12 @@ def first_review(segment: Segment) -> float:
         return 0
     if segment.norm == "powers":  # a scan would call pow() for most values
         return PYTHON_CYCLES / (1 + 50 * n * d) if d > 3 else 8 + PYTHON_CYCLES / (1 + n * d)
+    scan = n * (0.3 + 0.15 * d) * _slowness()
+    if d <= TREE_COLUMNS and n > LEAF_SIZE:  # even on few rows, flocks spare each query its selections
+        return 4 + (n * _tree_cycles(min(n, 1000), d) + PYTHON_CYCLES) / (scan + 1000 / max(2, d))
     if n <= 128 and _too_small_to_screen(segment):
         return math.inf
-    scan = (0.3 + 0.15 * d) * _slowness()
-    build = _tree_cycles(min(n, 1000), d) if d <= TREE_COLUMNS else (90 if d <= 16 else 50) + 2 * d
-    return 4 + (build + PYTHON_CYCLES / n) / scan
+    return 4 + (n * ((90 if d <= 16 else 50) + 2 * d) + PYTHON_CYCLES) / scan
 
 
 def build(segment: Segment, asked: float, k: int, n_jobs: int | None) -> tuple[Segment, float]:

@@ -83,6 +83,11 @@ def test_single_queries_add_up_to_a_build(d):
     assert is_built(index)
 
 
+def test_a_tiny_table_gets_a_tree_for_many_queries():
+    X, Q = sample("normal", 2, n=100, n_queries=2000)
+    assert is_built(check_query(X, Q, K, index=Index(X)))
+
+
 def test_leaves_shrink_as_queries_add_up():
     X, Q = sample("normal", 2, n=100_000, n_queries=20_000)
     index, looked = Index(X, n_jobs=1), []
