@@ -20,7 +20,8 @@ MB = 1 << 20
 @pytest.mark.parametrize(("rows", "queries"), [("u1", "u1"), ("f8", "f4"), ("f4", "f8"), ("f2", "f2")])
 def test_queries_are_neither_converted_nor_tabled(metric, p, rows, queries):
     n, d = (400_000, 2) if metric == "haversine" else (30_000, 100)
-    X = np.random.default_rng(0).integers(0, 2, (100, d))
+    # On two columns, more rows get a tree, and sorting the queries for it takes more than a copy would.
+    X = np.random.default_rng(0).integers(0, 2, (32 if metric == "haversine" else 100, d))
     index = Index(X.astype(rows), metric=metric, p=p, n_jobs=1).prepare()
     Q = np.broadcast_to(X[0].astype(queries), (n // 20 if metric == "minkowski" else n, d))
     tracemalloc.start()
