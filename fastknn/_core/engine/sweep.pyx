@@ -12,7 +12,11 @@ cdef inline bint gate(
     Operation op, int queries, const vi* sums, const Stretch* rows, Py_ssize_t row, const Seat* seats,
     unsigned* passing,
 ) noexcept nogil:
-    """Whether any row of this tile passes. `passing` is 0 for each query that none passes for."""
+    """Whether any row of this tile passes. `passing` is 0 for each query that none passes for.
+
+    This drops only what sift.pyx would. The sums started with the bonus, so the values are those that it
+    takes; if their least is above the limit, all are; and no query is aimed anew before its sifting.
+    """
     cdef unsigned every = 0
     cdef Test test
     cdef vf value, least
