@@ -57,11 +57,24 @@ cpdef int thread_count(object n_jobs) except -1:
     return min(n_jobs, limit) if n_jobs > 0 else max(1, limit + 1 + n_jobs)
 
 
+# Each thread starts on a share of the items of its own, and then helps with the others. Threads that took
+# neighbouring items would meet on each fresh huge page, which the OS would then clear once for each of them.
+cdef enum:
+    MOST_SHARES = 64
+
+
+cdef struct Share:
+    long long next, stop
+    char[48] padding  # to a cache line
+
+
 cdef struct Job:
     Task task
     void* context
+    Share* shares
+    int n_shares
     long long items
-    long long taken
+    long long done
     long long failures
     long long working  # threads that have not yet run out of items
     PyObject* progress
@@ -80,7 +93,7 @@ cdef void poll(Job* job) noexcept with gil:
     try:
         PyErr_CheckSignals()
         if <object>job.progress is not None:
-            (<object>job.progress)(min(1.0, <double>max(fetch_add(&job.taken, 0) - 1, 0) / job.items))
+            (<object>job.progress)(<double>fetch_add(&job.done, 0) / job.items)
     except BaseException as error:
         fetch_add(&job.failures, 1)
         (<list>job.errors).append(error)
@@ -107,16 +120,21 @@ cdef void work(Job* job, int thread) noexcept nogil:
     cdef Shift shift = Shift(job, thread == 0, 0, False)
     cdef void* outer = current_job  # a signal handler may start a job inside a job
     cdef long long item
+    cdef Share* share
+    cdef int turn = 0
     current_job = &shift
     if job.items == 1:
         job.task(job.context, 0, thread)
     else:
         fetch_add(&job.working, 1)
-        while not stopped():
-            item = fetch_add(&job.taken, 1)
-            if item >= job.items:
-                break
-            job.task(job.context, item, thread)
+        while turn < job.n_shares and not stopped():
+            share = job.shares + (thread + turn) % job.n_shares
+            item = fetch_add(&share.next, 1)
+            if item < share.stop:
+                job.task(job.context, item, thread)
+                fetch_add(&job.done, 1)
+            else:
+                turn += 1
         fetch_add(&job.working, -1)
         # OpenMP's barrier is deaf to signals, and the others' last items of a long job may be long too.
         while shift.is_long and fetch_add(&job.working, 0) and not stopped():
@@ -131,7 +149,11 @@ cdef int run(Task task, void* context, Py_ssize_t items, int threads, object pro
     If either raises, the items not yet begun are dropped and the error propagates.
     """
     cdef list errors = []
-    cdef Job job = Job(task, context, items, 0, 0, 0, <PyObject*>progress, <PyObject*>errors)
+    cdef Share[MOST_SHARES] shares
+    cdef int i, n = min(threads, <int>MOST_SHARES)
+    cdef Job job = Job(task, context, &shares[0], n, items, 0, 0, 0, <PyObject*>progress, <PyObject*>errors)
+    for i in range(n):
+        shares[i].next, shares[i].stop = i * items // n, (i + 1) * items // n
     if threads > 1 and items > 1 and can_start_team(threads):
         with nogil, parallel(num_threads=threads):
             work(&job, threadid())
