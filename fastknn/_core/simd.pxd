@@ -74,7 +74,6 @@ cdef extern from "simd/simd.h" nogil:
     vi as_bits(vf a)
     vf to_floats(vi a)  # the nearest value
     vi to_ints(vf a)  # towards zero
-    vi pin(vi a)  # a, which the compiler must compute at this point
     vi vi_set(int32_t x)
     vi vi_load(const void* p)
     void vi_store(void* p, vi a)

@@ -94,7 +94,7 @@ cdef inline void gather_items(const Rows* rows, const char* row, Py_ssize_t size
 cdef void copy_rows(const Rows* rows, Py_ssize_t start, Py_ssize_t n, char* out) noexcept nogil:
     cdef const char* first = rows.data + start * rows.row_step
     cdef Py_ssize_t i, width = rows.d * rows.item_size
-    if rows.column_step == rows.item_size and rows.row_step == width:
+    if are_adjacent(rows):
         memcpy(out, first, n * width)
         return
     for i in range(n):

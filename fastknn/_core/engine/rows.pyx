@@ -199,6 +199,10 @@ cdef inline bint are_plain(const Rows* rows) noexcept nogil:
     return rows.kind <= FLOAT32 and rows.column_step == rows.item_size
 
 
+cdef inline bint are_adjacent(const Rows* rows) noexcept nogil:
+    return rows.column_step == rows.item_size and rows.row_step == rows.d * rows.item_size
+
+
 # A few neighbouring rows that load_lanes can read, `step` bytes apart.
 cdef struct Run:
     Kind kind

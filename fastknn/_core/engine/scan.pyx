@@ -190,7 +190,7 @@ cdef inline void scan_for_all(
     cdef Py_ssize_t q = 0, count, share = 0, stride = round_up(n, BLOCK)
     cdef const char* ahead = rows.data + (first + n) * rows.row_step
     cdef bint likely = first + n <= 32 * min(pools[0].bench.k, rows.n)
-    if layout.members == NULL and rows.row_step == rows.d * rows.item_size and outgrows_cache(layout):
+    if layout.members == NULL and are_adjacent(rows) and outgrows_cache(layout):
         share = ceil_div(n * rows.row_step, n_pools)  # of the next rows, to fetch meanwhile
     while q < n_pools:
         count = POINTS_TOGETHER if layout.space.d > 8 and q + POINTS_TOGETHER <= n_pools else 1

@@ -18,6 +18,8 @@ cdef struct Skim:
     float* panel  # for each LANES queries, their columns
     float* floats  # 8 rows
     double* room
+    const char* ahead  # later rows come from memory meanwhile, so many lines for each 16 columns
+    Py_ssize_t lines
     double blur
     double[MOST_SKIMMED] drifts
     float[MOST_SKIMMED] limits
@@ -114,10 +116,10 @@ cdef void offer_skimmed(
 
 
 cdef inline unsigned skim_tile(
-    Operation op, const Skim* skim, const void** rows, Py_ssize_t first, float* out
+    Operation op, Skim* skim, const void** rows, Py_ssize_t first, float* out
 ) noexcept nogil:
     """Sum 8 rows against LANES queries from the `first`. Returns a mask of those that any row may suit."""
-    cdef Py_ssize_t d = skim.layout.space.d
+    cdef Py_ssize_t w, d = skim.layout.space.d
     cdef Operands operands = Operands(
         <int32_t*>skim.panel + first * d, LANES, <const int32_t**>rows, 1, d, 0, 0
     )
@@ -126,7 +128,11 @@ cdef inline unsigned skim_tile(
     cdef int i
     for i in range(8):
         sums[i] = vi_set(0)
-    tile(op, 1, 8, &operands, 0, d, sums)
+    for w in range(0, d, 16):
+        for _ in range(skim.lines):
+            prefetch(skim.ahead)
+            skim.ahead += LINE
+        tile(op, 1, 8, &operands, w, min(w + 16, d), sums)
     for i in range(8):
         vi_store(out + i * LANES, sums[i])
         least = vf_min(least, as_floats(sums[i])) if i else as_floats(sums[i])
@@ -151,7 +157,11 @@ cdef Py_ssize_t skim_rows(
         skim.origin = pools[0].point
     if not start_skim(&skim, pools, n_pools):
         return start
+    skim.lines = 0
+    if layout.members == NULL and are_adjacent(&layout.rows) and outgrows_cache(layout):
+        skim.lines = ceil_div(8 * layout.rows.row_step, LINE * ceil_div(padded, 16) * ceil_div(n_pools, LANES))
     while start < stop and credit > 0:
+        skim.ahead = layout.rows.data + (start + 8) * layout.rows.row_step + 2048
         n = min(8, stop - start)
         for i in range(8):
             numbers[i] = member(layout, start + min(i, n - 1))

@@ -52,30 +52,31 @@ cdef inline vf power(vf x, float p, float log_unit) noexcept nogil:
     return as_floats(to_ints(vf_mul(log, vf_set(2.0**23))))
 
 
-cdef inline vi step(Operation op, vi total, vi rows, vi query, const Operands* operands) noexcept nogil:
-    cdef vf gap, square
-    cdef float least
+cdef inline vi byte_step(Operation op, vi total, vi rows, vi query) noexcept nogil:
     if op == BYTE_DOT:
         return bytes_dot(total, rows, query)
     if op == BYTE_MIN:
         return bytes_add(total, bytes_min(rows, query))
-    if op == BYTE_GAP:
-        return bytes_max(total, bytes_gap(rows, query))
+    return bytes_max(total, bytes_gap(rows, query))
+
+
+cdef inline vf float_step(Operation op, vf total, vf rows, vf query, const Operands* operands) noexcept nogil:
+    cdef vf square, gap = vf_sub(rows, query)
+    cdef float least
     if op == FLOAT_DOT:
-        return as_bits(vf_mul_add(as_floats(rows), as_floats(query), as_floats(total)))
-    gap = vf_sub(as_floats(rows), as_floats(query))
+        return vf_mul_add(rows, query, total)
     if op == FLOAT_SQUARES:
-        return as_bits(vf_mul_add(gap, gap, as_floats(total)))
+        return vf_mul_add(gap, gap, total)
     if op == FLOAT_LARGEST:
-        return as_bits(vf_max(as_floats(total), vf_abs(gap)))
+        return vf_max(total, vf_abs(gap))
     if op == FLOAT_ABSOLUTES:
-        return as_bits(vf_add(as_floats(total), vf_abs(gap)))
+        return vf_add(total, vf_abs(gap))
     if op == FLOAT_POWERS:
-        return as_bits(vf_add(as_floats(total), power(vf_abs(gap), operands.p, operands.unit)))
+        return vf_add(total, power(vf_abs(gap), operands.p, operands.unit))
     least = 2.0**-33 if operands.p == 3 else 2.0**-25  # clamps each term as `power` does
     gap = vf_max(vf_mul(vf_abs(gap), vf_set(operands.unit)), vf_set(least))
     square = vf_mul(gap, gap)
-    return as_bits(vf_mul_add(square, gap if operands.p == 3 else square, as_floats(total)))
+    return vf_mul_add(square, gap if operands.p == 3 else square, total)
 
 
 cdef inline void tile(
@@ -84,9 +85,13 @@ cdef inline void tile(
     """Accumulate the words from w to `stop` into sums[query * vectors + vector]."""
     cdef const int32_t* panel = operands.panel + w * operands.panel_step
     cdef vi[TILE_VECTORS] rows
+    cdef vf[TILE] floats  # a sum that changed its type in each turn would be copied in each turn too
     cdef vi word
     cdef int32_t bits
-    cdef int q, v
+    cdef int i, q, v
+    for q in range(queries if op >= FLOAT_DOT else 0):
+        for v in range(vectors):
+            floats[q * vectors + v] = as_floats(sums[q * vectors + v])
     while True:
         for v in range(vectors):
             rows[v] = vi_load(panel + v * LANES)
@@ -94,13 +99,18 @@ cdef inline void tile(
             memcpy(&bits, operands.queries[q] + w * operands.query_step, 4)
             word = vi_set(bits)
             for v in range(vectors):
-                sums[q * vectors + v] = step(op, sums[q * vectors + v], rows[v], word, operands)
-            if vectors == 1:
-                sums[q] = pin(sums[q])
+                i = q * vectors + v
+                if op >= FLOAT_DOT:
+                    floats[i] = float_step(op, floats[i], as_floats(rows[v]), as_floats(word), operands)
+                else:
+                    sums[i] = byte_step(op, sums[i], rows[v], word)
         panel += operands.panel_step
         w += 1
         if w == stop:
             break
+    for q in range(queries if op >= FLOAT_DOT else 0):
+        for v in range(vectors):
+            sums[q * vectors + v] = as_bits(floats[q * vectors + v])
 
 
 cdef enum:

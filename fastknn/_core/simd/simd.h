@@ -49,11 +49,3 @@ OP int int_at(const void *p, int j, int size, int is_signed) {
 #endif
 #include "parts.h"
 #endif
-
-/* Otherwise GCC 12 takes all the gaps of a one-vector tile before it adds any, and the sums spill. */
-OP vi pin(vi a) {
-#if defined(__GNUC__) && !defined(__clang__) && (defined(FASTKNN_AVX2) || defined(FASTKNN_AVX512))
-    __asm__ volatile("" : "+v"(a));
-#endif
-    return a;
-}
