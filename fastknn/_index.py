@@ -130,8 +130,11 @@ class Index:
         queries, k = self._rows(Q, "Q"), as_count(k, "k")
         if k > len(self):
             raise ValueError(f"k={k} is more than the {len(self)} rows of the index")
+        checked = self._state[0].checked(
+            queries, self._n_jobs
+        )  # first: a bad query shouldn't wait for a build
         with progress_bar(len(queries), "query") if progress else nullcontext() as report:
-            return self._searcher_for(len(queries), k, queries).query(queries, k, self._n_jobs, report)
+            return self._searcher_for(len(queries), k).query(checked, k, self._n_jobs, report)
 
     def query_self(self, k: int, *, groups: ArrayLike | None = None, progress: bool = False) -> Neighbors:
         """Each row's k nearest among the other rows or, with a label per row, among the other groups."""
@@ -163,11 +166,12 @@ class Index:
             raise ValueError(f"radius must be one number or {len(queries)}, not of shape {radii.shape}")
         if not (radii >= 0).all():
             raise ValueError(f"radius must be 0 or more, not {radii.min()}")
-        radii = np.full(len(queries), radii, np.float64)
+        radii, checked = (
+            np.full(len(queries), radii, np.float64),
+            self._state[0].checked(queries, self._n_jobs),
+        )
         with progress_bar(len(queries), "query") if progress else nullcontext() as report:
-            return self._searcher_for(len(queries), 0, queries).query_radius(
-                queries, radii, self._n_jobs, report
-            )
+            return self._searcher_for(len(queries), 0).query_radius(checked, radii, self._n_jobs, report)
 
     def add(self, X: ArrayLike) -> None:
         """Copy more rows in. They take the next indices. If this fails, the index is as it was."""
@@ -230,11 +234,9 @@ class Index:
         searcher.asked, searcher.review_at = asked, min(part.review_at for part in parts)
         self._state: tuple[Searcher, tuple[_Part, ...]] = searcher, tuple(parts)
 
-    def _searcher_for(self, n_queries: int, k: int, queries: NDArray[Any] | None = None) -> Searcher:
+    def _searcher_for(self, n_queries: int, k: int) -> Searcher:
         weight = self._state[0].weight(n_queries, k)
         if self._state[0].asked + weight > self._state[0].review_at:
-            if queries is not None:
-                self._state[0].check(queries, self._n_jobs)  # a bad query shouldn't wait for a build
             self._review(self._state[0].asked + weight, k or USUAL_K)
         searcher = self._state[0]
         searcher.asked += weight

@@ -95,7 +95,9 @@ def mailbox_size(
     if most <= k + 2 or n < 512 * thread_count(n_jobs) or (gap := searcher.pairing_gap(k)) == math.inf:
         return 0
     probes = np.arange(12) * (len(segment.rows) // 12)
-    distances, found = searcher.query(segment.rows[probes], min(2 * most, 20 * k + 100, n), 1, None)
+    distances, found = searcher.query(
+        searcher.checked(segment.rows[probes], 1), min(2 * most, 20 * k + 100, n), 1, None
+    )
     lengths = np.sqrt(2 * distances) if metric == "cosine" else distances
     is_own = found == probes[:, None] if groups is None else groups[found] == groups[probes, None]
     others = np.sort(np.where(is_own, np.inf, lengths))
@@ -187,22 +189,11 @@ def _cell_size(looked: float, d: int) -> int:
 
 def _link_if_repaid(segment: Segment, asked: float, n_jobs: int | None) -> tuple[Segment, float]:
     """A few copies cost less as ties than it does to find them, until many queries have met them all."""
-    d, copies = segment.shape[1], _mean_copies(segment, n_jobs)
+    d, copies = segment.shape[1], _runtime.engine.mean_copies(segment, n_jobs)
     link_at = 10 * (100 + d) / _pair_cycles(segment) if copies > 2 and d > TREE_COLUMNS else math.inf
     if copies > 10 or asked > link_at:
         return _runtime.engine.without_repeats(segment, n_jobs), math.inf
     return segment, link_at
-
-
-def _mean_copies(segment: Segment, n_jobs: int | None) -> float:
-    """How many rows equal a typical one, from the equal pairs in a sample."""
-    n = segment.shape[0]
-    if n < 256:
-        return 1
-    hashes = _runtime.engine.hashes(segment.sample(3 * math.isqrt(n)), n_jobs)
-    hashes.sort()
-    equal_pairs = np.arange(len(hashes)).sum() - np.searchsorted(hashes, hashes).sum()
-    return 1 + 2 * n * int(equal_pairs) / len(hashes) ** 2
 
 
 def _tree(segment: Segment, asked: float, n_jobs: int | None) -> tuple[Segment, float]:
@@ -227,7 +218,7 @@ def _tree_if_quick(
     tree = engine.with_tree(segment.sample(size), LEAF_SIZE, n_jobs)
     searcher, probes = engine.Searcher([tree]), segment.rows[:: max(1, len(segment.rows) // 16)]
     k = min(k, 1 + size // 16)
-    searcher.query(probes, min(k + 1, size), 1, None)  # a probe may find itself
+    searcher.query(searcher.checked(probes, 1), min(k + 1, size), 1, None)  # a probe may find itself
     if searcher.work[0] * (d + 6) * 0.75 > _fixed_cycles(k) * len(probes):
         return None, math.inf
     return (tree, math.inf) if size == n else _tree(segment, asked, n_jobs)

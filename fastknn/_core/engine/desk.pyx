@@ -4,7 +4,7 @@
 cdef struct Request:
     const Layout* layouts
     Py_ssize_t n_layouts
-    Layout queries
+    Layout queries  # its members, if it has any, count from `start`
     bint drops_own_row  # the queries are the index's rows from queries.first on, and k counts their own
     const int64_t* groups  # the same, but their whole group is excluded
     Post* post  # the same, and their pairs have met (pairs.pyx). NULL: each query searches
@@ -158,7 +158,8 @@ cdef inline Desk* desk_of(Request* request, int thread) noexcept nogil:
 
 
 cdef inline Py_ssize_t query_at(const Request* request, Py_ssize_t i) noexcept nogil:
-    return i if request.order == NULL else request.start + request.order[i - request.start].at
+    i -= request.start
+    return request.start + member(&request.queries, i if request.order == NULL else request.order[i].at)
 
 
 cdef void load_batch(const Request* request, Desk* desk, Py_ssize_t start, Py_ssize_t n) noexcept nogil:

@@ -1,120 +1,147 @@
-# Repeated rows. Only the first of each set of equal rows is searched, and it leads to the others in order.
-# Equal rows are at equal distances, so this costs no exactness, and ties among them cost no time.
+# Repeated rows. Equal rows are at equal distances from everything, so only the first of each set need be
+# searched, and it leads to the others in order. Equal queries are answered once, too.
 
-cdef enum:
-    HASHED_TOGETHER = 24  # divides every Pass.block
+cdef inline const char* identity_of(
+    const Layout* layout, Py_ssize_t row, double* room, Py_ssize_t* size
+) noexcept nogil:
+    """Bytes that are the same only for equal rows: those stored, if they will do."""
+    cdef const Rows* rows = &layout.rows
+    cdef const char* stored = rows.data + row * rows.row_step
+    cdef bint is_sign = rows.d == 1 and layout.space.family == COSINE  # nothing else tells such rows apart
+    if rows.column_step == rows.item_size and not is_sign:
+        size[0] = rows.d * rows.item_size
+        return stored
+    widen(rows.kind, stored, rows.column_step, rows.d, room)
+    size[0], room[0] = 8 * rows.d, (room[0] > 0) - (room[0] < 0) if is_sign else room[0]
+    return <const char*>room
+
+
+cdef inline uint32_t hash_of(const char* data, Py_ssize_t size) noexcept nogil:
+    cdef uint64_t word, total = 0, salt = 0x9E3779B97F4A7C15ULL
+    cdef Py_ssize_t j
+    for j in range(size & ~7, size):
+        total = total << 8 | <uint8_t>data[j]
+    for j in range(0, size - 7, 8):
+        memcpy(&word, data + j, 8)
+        word = (word ^ word >> 32) * salt
+        total, salt = total + (word ^ word >> 29), salt + 0x632BE59BD9B4E01AULL
+    return next_random(total ^ total >> 32) >> 32
 
 
 cdef void hash_members(void* context, Py_ssize_t item, int thread) noexcept nogil:
     cdef Pass* job = <Pass*>context
     cdef double* room = <double*>scratch_of(&job.scratch, thread)
-    cdef double* columns = room + 8 * job.layout.space.padded
-    cdef uint64_t[HASHED_TOGETHER] totals
-    cdef uint64_t bits, salt
-    cdef Py_ssize_t i, j, n, start = item * job.block
-    while start < min(job.n, (item + 1) * job.block):
-        n, salt = min(<Py_ssize_t>HASHED_TOGETHER, job.n - start), 0x9E3779B97F4A7C15ULL
-        read_columns(job.layout, start, n, columns, HASHED_TOGETHER, room)
-        memset(totals, 0, sizeof(totals))
-        for j in range(job.layout.space.d):
-            for i in range(round_up(n, 8)):
-                memcpy(&bits, columns + j * HASHED_TOGETHER + i, 8)
-                bits = (bits ^ bits >> 32) * salt
-                totals[i] += bits ^ bits >> 29
-            salt += 0x632BE59BD9B4E01AULL
-        for i in range(n):
-            (<int32_t*>job.out)[start + i] = <int32_t>(next_random(totals[i] ^ totals[i] >> 32) >> 33)
-        start += n
+    cdef const char* data
+    cdef Py_ssize_t i, size
+    for i in range(item * job.block, min(job.n, (item + 1) * job.block)):
+        data = identity_of(job.layout, member(job.layout, i), room, &size)
+        (<uint32_t*>job.out)[i] = hash_of(data, size)
 
 
-def hashes(Segment segment, n_jobs):
-    """A 31-bit hash of each member's values."""
-    cdef Layout values = segment.layout
-    cdef const Layout* layout = &values
-    if values.space.family == HAVERSINE:  # the angles will do
-        values.space = space_of("euclidean", 2, 2)
-    cdef cnp.ndarray out = np.empty(layout.n_members, np.int32)
+cdef void match_hashes(
+    const uint32_t* hashes, Py_ssize_t n, int32_t* table, int bits, int32_t* firsts
+) noexcept nogil:
+    """For each hash, the position of the first that equals it. The table has 2^bits > n slots."""
+    cdef Py_ssize_t i, slot, last = (<Py_ssize_t>1 << bits) - 1
+    memset(table, -1, 4 * (last + 1))
+    for i in range(n):
+        prefetch(table + (hashes[min(i + 32, n - 1)] >> (32 - bits)))
+        prefetch(hashes + table[hashes[min(i + 12, n - 1)] >> (32 - bits)])
+        slot = hashes[i] >> (32 - bits)
+        while (table[slot] >= 0) & (hashes[max(table[slot], 0)] != hashes[i]):
+            slot = (slot + 1) & last
+        table[slot] = firsts[i] = min(<uint32_t>table[slot], <uint32_t>i)  # an empty slot is the largest
+
+
+cdef void confirm_matches(void* context, Py_ssize_t item, int thread) noexcept nogil:
+    """A member that shares only its hash with the first is left on its own."""
+    cdef Pass* job = <Pass*>context
+    cdef const Layout* layout = job.layout
+    cdef double* room = <double*>scratch_of(&job.scratch, thread)
+    cdef int32_t* firsts = <int32_t*>job.out
+    cdef const char* own
+    cdef const char* first
+    cdef Py_ssize_t i, size, stop = min(job.n, (item + 1) * job.block), ahead = rows_ahead(&layout.rows)
+    for i in range(item * job.block, stop):
+        prefetch_row(&layout.rows, member(layout, firsts[min(i + ahead, stop - 1)]))
+        if firsts[i] != i:
+            own = identity_of(layout, member(layout, i), room, &size)
+            first = identity_of(layout, member(layout, firsts[i]), room + layout.space.padded, &size)
+            if memcmp(own, first, size):
+                firsts[i] = i
+
+
+cdef inline double cycles_to_match(const Layout* layout) noexcept nogil:
+    """For each member."""
+    return 30 + layout.rows.d * layout.rows.item_size / 3.0
+
+
+cdef int32_t* find_firsts(list owner, const Layout* layout, object n_jobs) except NULL:
+    """For each member, the position among the members of the first that equals it; or rarely its own."""
+    cdef list temporary = []
+    cdef Py_ssize_t n = layout.n_members
+    cdef int bits = 1, threads = threads_for(n_jobs, n * cycles_to_match(layout) / 2)
+    while <Py_ssize_t>1 << bits < 2 * n:
+        bits += 1
+    cdef int32_t* firsts = <int32_t*>allocate(owner, 4 * n)
+    cdef int32_t* table = <int32_t*>allocate(temporary, 4 * (n + (<Py_ssize_t>1 << bits)))
+    cdef uint32_t* hashes = <uint32_t*>table + (<Py_ssize_t>1 << bits)
+    cdef Pass job = pass_over(temporary, layout, n, threads, 16 * layout.space.padded, hashes)
+    run(hash_members, &job, ceil_div(n, job.block), threads)
+    with nogil:
+        match_hashes(hashes, n, table, bits, firsts)
+    job.out = firsts
+    run(confirm_matches, &job, ceil_div(n, job.block), threads)
+    return firsts
+
+
+cdef int keep_firsts(list owner, Layout* layout, const int32_t* firsts) except -1:
+    """Leave only the first of each set of equal members."""
+    cdef int32_t* members = <int32_t*>allocate(owner, 4 * layout.n_members)
+    cdef Py_ssize_t i, count = 0
+    with nogil:
+        for i in range(layout.n_members):
+            members[count] = member(layout, i)
+            count += firsts[i] == i
+    layout.members, layout.n_members = members, count
+    return 0
+
+
+cdef double count_mean_copies(Layout layout, object n_jobs) except -1:
+    """How many members equal a typical one, from the equal pairs in a sample."""
     cdef list owner = []
-    cdef int threads = threads_for(n_jobs, layout.n_members * (20.0 + layout.rows.d))
-    cdef Py_ssize_t room = 8 * (8 + HASHED_TOGETHER) * (layout.space.padded + 1)
-    cdef Pass job = pass_over(owner, layout, layout.n_members, threads, room, cnp.PyArray_DATA(out))
-    run(hash_members, &job, ceil_div(job.n, job.block), threads)
-    return out
+    cdef Py_ssize_t i, pairs = 0, n = layout.n_members
+    keep_sample(owner, &layout, 3 * <Py_ssize_t>sqrt(n))
+    cdef const int32_t* firsts = find_firsts(owner, &layout, n_jobs)
+    cdef int32_t* counts = <int32_t*>allocate(owner, 4 * layout.n_members)
+    for i in range(layout.n_members):
+        counts[i] = 0
+        pairs += counts[firsts[i]]
+        counts[firsts[i]] += 1
+    return 1 + 2.0 * n * pairs / layout.n_members / layout.n_members
 
 
-cdef enum:
-    BUCKET_SLOTS = 4096  # a bucket's hash table stays in the L1 cache
-
-
-cdef struct Linking:
-    const Layout* layout
-    Entry* order  # each member and its hash, by bucket: the hash's high bits
-    int32_t* ends
-    Scratch scratch
-
-
-cdef bint equal_rows(const Layout* layout, Py_ssize_t a, Py_ssize_t b, double* values) noexcept nogil:
-    cdef const Rows* rows = &layout.rows
-    if rows.column_step == rows.item_size:
-        if not memcmp(rows.data + a * rows.row_step, rows.data + b * rows.row_step, rows.d * rows.item_size):
-            return True
-    read_values(layout, a, values)
-    read_values(layout, b, values + layout.space.padded)
-    return not memcmp(values, values + layout.space.padded, 8 * rows.d)
-
-
-cdef void link_bucket(void* context, Py_ssize_t item, int thread) noexcept nogil:
-    """Go through a bucket from its last member, keeping the earliest of each kind so far in the table."""
-    cdef Linking* job = <Linking*>context
-    cdef double* values = <double*>scratch_of(&job.scratch, thread)
-    cdef Entry[BUCKET_SLOTS] table
-    cdef Entry entry
-    cdef Py_ssize_t i, slot, used = 0, start = job.ends[item - 1] if item else 0
-    memset(table, -1, sizeof(table))
-    for i in range(job.ends[item] - 1, start - 1, -1):
-        if i - 12 >= start:
-            prefetch_row(&job.layout.rows, member(job.layout, job.order[i - 12].at))
-        entry = Entry(member(job.layout, job.order[i].at), job.order[i].key)
-        slot = entry.key & (BUCKET_SLOTS - 1)
-        while table[slot].at >= 0 and not (
-            table[slot].key == entry.key and equal_rows(job.layout, entry.at, table[slot].at, values)
-        ):
-            slot = (slot + 1) & (BUCKET_SLOTS - 1)
-        job.order[i] = Entry(entry.at, table[slot].at)  # from here on: the row, and its next copy
-        if table[slot].at >= 0 or used < BUCKET_SLOTS * 3 // 4:  # a row left out is searched on its own
-            used += table[slot].at < 0
-            table[slot] = entry
+def mean_copies(Segment segment, n_jobs):
+    return count_mean_copies(segment.layout, n_jobs)
 
 
 def without_repeats(Segment segment, n_jobs):
     """The segment with only the first of each set of equal rows as a member."""
     cdef Segment result = segment.clone()
-    cdef Py_ssize_t n = segment.layout.n_members, rows = segment.layout.rows.n, i, count = 0
-    cdef int bits = int(n // (BUCKET_SLOTS // 2)).bit_length(), threads = threads_for(n_jobs, 30.0 * n)
-    cdef const int32_t[::1] keys = hashes(segment, n_jobs)
-    cdef uint8_t[::1] follows = np.zeros(rows + 1, np.uint8)
-    cdef list owner = []
-    cdef int32_t* next_copy = <int32_t*>allocate(result.owner, 8 * rows + 4 * n + 4)
-    cdef int32_t* later_copies = next_copy + rows
-    cdef int32_t* members = later_copies + rows
-    cdef Linking job = Linking(
-        &segment.layout, <Entry*>allocate(owner, sizeof(Entry) * n), <int32_t*>allocate(owner, 4 << bits),
-        scratch_for(owner, threads, 16 * segment.layout.space.padded),
-    )
+    cdef const Layout* layout = &segment.layout
+    cdef list temporary = []
+    cdef Py_ssize_t i, row, first, n = layout.rows.n
+    cdef const int32_t* firsts = find_firsts(temporary, layout, n_jobs)
+    cdef int32_t* next_copy = <int32_t*>allocate(result.owner, 8 * n)
+    cdef int32_t* later_copies = next_copy + n
     with nogil:
-        order_by_key(&keys[0], n, 31 - bits, job.ends, 1 << bits, job.order)
-    run(link_bucket, &job, 1 << bits, threads)
-    with nogil:  # on one thread: neighbouring rows are in different buckets, and would share cache lines
-        memset(next_copy, -1, 4 * rows)
-        memset(later_copies, 0, 4 * rows)
-        for i in range(n):
-            next_copy[job.order[i].at] = job.order[i].key
-            follows[job.order[i].key + 1] = True
-        for i in range(rows - 1, -1, -1):
-            later_copies[i] = later_copies[max(next_copy[i], i)] + (next_copy[i] >= 0)
-        for i in range(n):
-            members[count] = member(&segment.layout, i)
-            count += not follows[members[count] + 1]
+        memset(next_copy, -1, 4 * n)
+        memset(later_copies, 0, 4 * n)
+        for i in range(layout.n_members - 1, -1, -1):  # each goes in right after its first
+            row, first = member(layout, i), member(layout, firsts[i])
+            next_copy[row], later_copies[row] = next_copy[first], later_copies[first]
+            next_copy[first] = next_copy[first] if row == first else row
+            later_copies[first] += row != first
     result.layout.next_copy, result.layout.later_copies = next_copy, later_copies
-    result.layout.members, result.layout.n_members = members, count
+    keep_firsts(result.owner, &result.layout, firsts)
     return result

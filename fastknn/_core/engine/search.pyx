@@ -49,6 +49,13 @@ cdef void join_blocks(void* context, Py_ssize_t item, int _thread) noexcept nogi
             job.blocks[i] = NULL
 
 
+cdef class Queries:
+    """Rows whose values have been checked."""
+
+    cdef cnp.ndarray array
+    cdef Rows rows
+
+
 cdef class Searcher:
     cdef readonly tuple segments
     cdef readonly Py_ssize_t n_rows
@@ -146,7 +153,7 @@ cdef class Searcher:
                 request.start, request.stop, request.items = 0, 1, 1
                 run(answer_queries, request, 1, 1, progress)
             else:
-                self.share_queries(request, main, threads, progress)
+                self.share_queries(request, cycles + 100 * k, progress)
         finally:
             faults = clear_desks(request, self.counts)
             free(block)
@@ -156,52 +163,66 @@ cdef class Searcher:
             raise RuntimeError("the queries, or rows indexed with copy=False, were changed while in use")
         return 0
 
-    cdef int share_queries(
-        self, Request* request, const Layout* main, int threads, object progress
-    ) except -1:
-        cdef Py_ssize_t first, n, total = request.queries.rows.n
+    cdef int share_queries(self, Request* request, double cycles, object progress) except -1:
+        cdef const Layout* main = request.layouts
+        cdef Py_ssize_t first = 0, n, total = request.queries.rows.n
         cdef Py_ssize_t each = request.batch if request.batch > FLOCK else 256
-        cdef Layout part
+        cdef int threads = request.threads, shift
+        cdef const int32_t* firsts
         cdef int32_t* ends
-        cdef int shift
+        cdef Layout part
         cdef list owner
-        first = 0
         while first < total:
-            n, owner, shift = min(ORDERED_TOGETHER, total - first), [], 0
+            part, owner, firsts, shift = request.queries, [], NULL, 0
+            part.rows.data += first * part.rows.row_step
+            part.rows.n = part.n_members = min(ORDERED_TOGETHER, total - first)
+            if repeats_often(request, &part, cycles, threads):
+                firsts = find_firsts(owner, &part, threads)
+                keep_firsts(owner, &part, firsts)
+            n = part.n_members
             request.start, request.stop, request.order = first, first + n, NULL
             if main.tree.n_leaves > 1 and n >= 32:
-                part = request.queries
-                part.rows.data, part.n_members = part.rows.data + first * part.rows.row_step, n
                 part.tree, part.projection = main.tree, main.projection
                 while main.tree.n_leaves >> shift > 4 * n:
                     shift += 1
-                ends = <int32_t*>allocate(owner, 16 * n + 8)
+                ends = <int32_t*>allocate(owner, 4 * (main.tree.n_leaves >> shift) + 4)
                 request.order = order_by_leaf(owner, &part, shift, ends, threads)
             request.items = min(n, round_up(ceil_div(n, each), threads))
-            run(answer_queries, request, request.items, threads, within_share(progress, first, n, total))
+            request.queries.members, report = part.members, within_share(progress, first, part.rows.n, total)
+            run(answer_queries, request, request.items, threads, report)
+            request.queries.members = NULL
+            if firsts:
+                echo(request, firsts, part.rows.n)
             first += ORDERED_TOGETHER
         return 0
 
-    cdef int read_queries(self, Request* request, cnp.ndarray Q, object n_jobs) except -1:
+    cdef Rows check_rows(self, cnp.ndarray Q, object n_jobs) except *:
         cdef Rows rows = rows_of(Q)
-        memset(request, 0, sizeof(Request))
-        request.layouts, request.queries.space, request.queries.rows = self.layouts, self.layouts.space, rows
         if rows.d != self.layouts.rows.d:
             raise ValueError(f"Q has {rows.d} columns, but the index has {self.layouts.rows.d}")
-        return take_in(Q, rows, &request.queries.rows, &self.layouts.space, NULL, "Q", n_jobs)
+        take_in(Q, rows, &rows, &self.layouts.space, NULL, "Q", n_jobs)
+        return rows
 
-    def check(self, cnp.ndarray Q, n_jobs):
-        """Raise the error that a query with Q would."""
-        cdef Request request
-        self.read_queries(&request, Q, n_jobs)
+    def checked(self, cnp.ndarray Q, n_jobs):
+        """Q, for any searcher of the same index."""
+        cdef Queries queries = Queries.__new__(Queries)
+        queries.array, queries.rows = Q, self.check_rows(Q, n_jobs)
+        return queries
 
-    cpdef tuple query(self, cnp.ndarray Q, Py_ssize_t k, n_jobs, progress):
+    cdef void start_request(self, Request* request, Rows rows) noexcept:
+        memset(request, 0, sizeof(Request))
+        request.layouts, request.queries.space, request.queries.rows = self.layouts, self.layouts.space, rows
+
+    cdef tuple nearest(self, Rows rows, Py_ssize_t k, n_jobs, progress):
         cdef Request request
-        self.read_queries(&request, Q, n_jobs)
-        found = empty_answer(&request, request.queries.rows.n, k)
-        if request.queries.rows.n:
+        self.start_request(&request, rows)
+        found = empty_answer(&request, rows.n, k)
+        if rows.n:
             self.answer(&request, n_jobs, progress)
         return found
+
+    def query(self, Queries queries not None, Py_ssize_t k, n_jobs, progress):
+        return self.nearest(queries.rows, k, n_jobs, progress)
 
     def query_if_plain(self, Q, k, n_jobs):
         """The short cut for everyday arguments. None if they need a closer look, or a review is due."""
@@ -210,8 +231,9 @@ cdef class Searcher:
             return None
         if not 1 <= k <= self.n_rows or self.asked + self.weight(rows.n, k) > self.review_at:
             return None
+        rows = self.check_rows(<cnp.ndarray>Q, n_jobs)
         self.asked += self.weight(rows.n, k)
-        return self.query(<cnp.ndarray>Q, k, n_jobs, None)
+        return self.nearest(rows, k, n_jobs, None)
 
     def pairing_gap(self, Py_ssize_t k):
         """How far beyond a row's k-th neighbour its mailbox would reach. Infinite if it can have none."""
@@ -225,9 +247,9 @@ cdef class Searcher:
         cdef Post post
         cdef Py_ssize_t i
         cdef list owner = []
-        memset(&request, 0, sizeof(Request))
+        self.start_request(&request, self.layouts.rows)
         found = empty_answer(&request, self.n_rows, k)
-        request.layouts, request.drops_own_row = self.layouts, groups is None
+        request.drops_own_row = groups is None
         request.k += request.drops_own_row
         if groups is not None:
             request.groups = &groups[0]
@@ -240,22 +262,22 @@ cdef class Searcher:
                 open_post(owner, &post)
                 request.post = &post
         for i in range(self.n_layouts):
-            request.queries.space, request.queries.rows = self.layouts.space, self.layouts[i].rows
-            request.queries.first, request.order = self.layouts[i].first, NULL
+            request.queries.rows, request.queries.first = self.layouts[i].rows, self.layouts[i].first
+            request.order = NULL
             n = request.queries.rows.n
             self.answer(&request, n_jobs, within_share(progress, request.queries.first, n, self.n_rows))
             request.distances += request.queries.rows.n * k
             request.indices += request.queries.rows.n * k
         return found
 
-    def query_radius(self, cnp.ndarray Q, const double[::1] radii, n_jobs, progress):
+    def query_radius(self, Queries queries not None, const double[::1] radii, n_jobs, progress):
         cdef Request request
         cdef Joining job
-        cdef Py_ssize_t i, n = len(Q)
+        cdef Py_ssize_t i, n = queries.rows.n
         cdef int64_t[::1] offsets = np.zeros(n + 1, np.int64), indices
         cdef cnp.ndarray blocks = np.zeros(n, np.uintp)
         cdef double[::1] distances
-        self.read_queries(&request, Q, n_jobs)
+        self.start_request(&request, queries.rows)
         request.k, request.radii = self.n_rows + 1, &radii[0]
         request.blocks, request.indices = <double**>cnp.PyArray_DATA(blocks), &offsets[0] + 1
         try:

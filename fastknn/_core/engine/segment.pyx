@@ -64,7 +64,7 @@ cdef struct Layout:
     int32_t* sizes  # if the rows are their own codes: each slot's Code.size
     double lowest_code, highest_code  # and the values that a query's codes can hold as they are
     Py_ssize_t n_cells, cell_d  # cell_d: columns of the cells' points
-    bint eager  # for tests: skim, and flock, wherever that is possible
+    bint eager  # for tests: skim, flock and echo wherever that is possible
     bint mixed  # the byte codes are of mixed gaps: see mix.pyx
     bint floats_only  # the cells have no byte codes
 
@@ -236,6 +236,20 @@ cdef void set_zeros_aside(Layout* layout, int32_t* room) noexcept:
     layout.members, layout.n_members, layout.zeros, layout.n_zeros = room, layout.rows.n - count, zeros, count
 
 
+cdef int keep_sample(list owner, Layout* layout, Py_ssize_t n) except -1:
+    """Leave at most n members: one from each equal run of them."""
+    cdef Py_ssize_t i, low, high, total = layout.n_members
+    cdef uint64_t seed = 0
+    cdef int32_t* rows
+    if n < total:
+        rows = <int32_t*>allocate(owner, 4 * n)
+        for i in range(n):
+            low, high, seed = i * total // n, (i + 1) * total // n, next_random(seed)
+            rows[i] = member(layout, low + (((seed >> 32) * (high - low)) >> 32))
+        layout.members, layout.n_members = rows, n
+    return 0
+
+
 cdef class Segment:
     cdef Layout layout
     cdef list owner
@@ -268,17 +282,8 @@ cdef class Segment:
         return twin
 
     def sample(self, Py_ssize_t n):
-        """The same rows with at most n members, one from each equal run of the present members."""
         cdef Segment part = self.clone()
-        cdef Py_ssize_t i, low, high, total = self.layout.n_members
-        cdef uint64_t seed = 0
-        cdef int32_t* rows
-        if n < total:
-            rows = <int32_t*>allocate(part.owner, 4 * n)
-            for i in range(n):
-                low, high, seed = i * total // n, (i + 1) * total // n, next_random(seed)
-                rows[i] = member(&self.layout, low + (((seed >> 32) * (high - low)) >> 32))
-            part.layout.members, part.layout.n_members = rows, n
+        keep_sample(part.owner, &part.layout, n)
         return part
 
     def eager(self):

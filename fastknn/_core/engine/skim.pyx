@@ -159,7 +159,7 @@ cdef Py_ssize_t skim_rows(
         return start
     skim.lines = 0
     if layout.members == NULL and are_adjacent(&layout.rows) and outgrows_cache(layout):
-        skim.lines = ceil_div(8 * layout.rows.row_step, LINE * ceil_div(padded, 16) * ceil_div(n_pools, LANES))
+        skim.lines = ceil_div(2 * layout.rows.item_size, ceil_div(n_pools, LANES))  # 8 x 16 values in all
     while start < stop and credit > 0:
         skim.ahead = layout.rows.data + (start + 8) * layout.rows.row_step + 2048
         n = min(8, stop - start)

@@ -1,0 +1,71 @@
+"""Equal rows, which are searched once, and equal queries, which are answered once."""
+
+import numpy as np
+import pytest
+
+from fastknn import Index
+from tests.core.problems import METRICS, check_query, check_radius, check_self, draw
+from tests.layouts import LAYOUTS
+
+pytestmark = pytest.mark.usefixtures("isa")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def pairs_looked_at(index):
+    return index._state[0].work[0]
+
+
+@pytest.mark.parametrize(("metric", "p"), METRICS[:5] + METRICS[-1:])
+@pytest.mark.parametrize(("kind", "d"), [("repeats", 1), ("repeats", 9), ("ties", 3), ("sparse", 11)])
+def test_copies_get_the_answer_of_their_own(force, kind, d, metric, p):
+    force("flocks + repeats" if d < 9 else "skim", 3)
+    X, Q = draw(kind, d, 150, 90, d, metric)
+    index = Index(X[:110], metric=metric, p=p)
+    index.add(X[110:])
+    for k in (1, 12, 149):
+        check_query(X, Q, k, metric, p, index)
+        check_self(X, k, None, metric, p, index)
+    check_self(X, 5, np.arange(150) % 4, metric, p, index)
+
+
+def test_equal_queries_keep_their_own_radii(force, rng):
+    force("skim")
+    index = Index(rng.random((50, 4)))
+    check_radius(np.zeros((6, 4)), 3, index)
+    offsets = index.query_radius(np.zeros((3, 4)), [0, 9, 0])[2]
+    assert offsets.tolist() == [0, 0, 50, 50]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(("d", "dtype"), [(1, np.float16), (13, np.uint8), (40, np.float64)])
+def test_many_equal_queries_are_searched_once(rng, layout, d, dtype):
+    X, distinct = (rng.uniform(0, 200, (n, d)).astype(dtype) for n in (300, 20))
+    Q = distinct[rng.integers(20, size=2000)]
+    index = check_query(X, LAYOUTS[layout](Q), 100)
+    assert pairs_looked_at(index) <= len(distinct) * len(X) * 2
+
+
+def test_one_column_under_cosine_is_only_a_sign(rng):
+    X, Q = (rng.normal(size=(n, 1)) * rng.integers(3, size=(n, 1)) for n in (300, 2000))
+    assert pairs_looked_at(check_query(X, Q, 50, "cosine")) <= 3 * len(X)
+
+
+def test_rows_that_share_only_a_hash_stay_apart(force, rng):
+    """Among so many values, about 40 pairs do. The queries are also more than one run holds."""
+    values = rng.random((600_000, 1))
+    values[-1000:] = values[-2000:-1000]
+    force("flocks")
+    np.testing.assert_array_equal(Index([[0.0]], metric="manhattan").query(values)[0], values)
+    force("tree + repeats")
+    np.testing.assert_array_equal(Index(values).query([[0.0]], len(values))[0], np.sort(values.T))
+
+
+def test_query_self_on_more_copies_than_one_run_holds():
+    rows = np.arange(600_000)
+    found = Index(rows[:, None] % 5, metric="manhattan").query_self(2)[1]
+    copies = rows[:, None] % 5 + [0, 5, 10]
+    np.testing.assert_array_equal(found, copies[:, :2] + 5 * (copies[:, :2] >= rows[:, None]))
