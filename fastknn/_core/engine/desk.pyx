@@ -268,8 +268,12 @@ cdef inline void write_pairs(
     cdef const double* nearest = pool.distances
     cdef const double* found = pool.found
     cdef Py_ssize_t i
+    cdef double shifted
+    cdef int64_t bits
     for i in range(start, stop):
-        distances[i], indices[i] = nearest[i], <int64_t>found[i]
+        shifted = found[i] + ROUNDER  # unlike a cast, this has vector instructions everywhere
+        memcpy(&bits, &shifted, 8)
+        distances[i], indices[i] = nearest[i], bits & INT32_MAX
 
 
 cdef bint deliver(const Request* request, Pool* pool) noexcept nogil:

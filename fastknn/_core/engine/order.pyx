@@ -45,12 +45,17 @@ cdef inline void count_below(const int32_t* keys, Py_ssize_t n, int size, vi* ra
             ranks[v] = vi_count_lt(ranks[v], vi_set(keys[i]), vi_load(keys + LANES * v))
 
 
+cdef inline vd load_of_few(const double* values, Py_ssize_t n, int size, int v, double rest) noexcept nogil:
+    """The v-th vector of n values, where size - 16 < n <= size."""
+    return vd_load(values + 8 * v) if 8 * v + 16 < size else vd_load_n(values + 8 * v, n - 8 * v, rest)
+
+
 cdef inline void rank(const double* values, Py_ssize_t n, int size, vd* lanes, vi* ranks) noexcept nogil:
     """Load n <= size values, padded with infinity, and rank them in float32, whose bits are in order too."""
     cdef int32_t[FEW] keys
     cdef int v
     for v in range(size // 8):
-        lanes[v] = vd_load_n(values + 8 * v, n - 8 * v, INFINITY)
+        lanes[v] = load_of_few(values, n, size, v, INFINITY)
         vd_store_floats(<float*>&keys[8 * v], vd_abs(lanes[v]))  # -0 is 0
     count_below(keys, n, size, ranks)
 
@@ -162,7 +167,7 @@ cdef inline void sort_few(double* distances, double* rows, Py_ssize_t n, int siz
     rank(distances, n, size, lanes, ranks)
     for v in range(size // 8):
         vd_store(&old_distances[8 * v], lanes[v])
-        vd_store(&old_rows[8 * v], vd_load_n(rows + 8 * v, n - 8 * v, 0))
+        vd_store(&old_rows[8 * v], load_of_few(rows, n, size, v, 0))
     for v in range(size // LANES):
         vi_store(&places[LANES * v], ranks[v])
         total = vi_add(total, ranks[v])
