@@ -6,6 +6,7 @@ import pytest
 from fastknn import Index
 from fastknn._index import merge_neighbors
 from tests import reference
+from tests.core.problems import METRICS, check_query, check_self
 
 pytestmark = pytest.mark.usefixtures("isa")
 
@@ -72,6 +73,33 @@ def test_every_k_is_a_prefix_of_the_stable_sort(force, pattern):
         index = Index(values[:, None], metric="manhattan")
         for k in (1, 2, 16, 17, 32, 33, 100, 500, 501, 2999, 3000):
             assert_same(index.query([[0.0]], k), (values[order[:, :k]], order[:, :k]))
+
+
+@pytest.mark.parametrize("pattern", PATTERNS)
+def test_pools_that_are_sorted_together(force, pattern):
+    """Each query has other rows within reach, so the network's lanes differ in length and scale."""
+    values = PATTERNS[pattern](np.random.default_rng(2), 2100)[:, None]
+    Q = np.append(values[::110], [[0.0]], axis=0)
+    for path, metric in (("scan", "manhattan"), ("flat", "euclidean")):
+        force(path, 1)
+        index, expected = Index(values, metric=metric), reference.query(values, Q, 2049, metric)
+        for k in (32, 33, 64, 65, 700, 2048, 2049):
+            assert_same(index.query(Q, k), [side[:, :k] for side in expected])
+
+
+@pytest.mark.parametrize(("metric", "p"), METRICS[:5] + METRICS[-1:])
+@pytest.mark.parametrize("path", ["tree", "tree + repeats"])
+def test_reaches_that_jump_from_one_query_to_the_next(force, path, metric, p):
+    """A tree search for many neighbours starts from a guess, which here is often too short, or exactly 0."""
+    force(path, 2)
+    rng = np.random.default_rng(5)
+    spreads = rng.choice([0, 1e-9, 1e-3, 0.1], (12, 1))[members := rng.integers(12, size=500)]
+    X = rng.uniform(-1, 1, (12, 2))[members] + spreads * rng.uniform(-1, 1, (500, 2))
+    index = Index(X[:400], metric=metric, p=p)
+    index.add(X[400:])
+    check_query(X, np.vstack([X[:60], rng.uniform(-1, 1, (60, 2))]), 32, metric, p, index)
+    for k, groups in ((40, None), (450, None), (35, members)):
+        check_self(X, k, groups, metric, p, index)
 
 
 @pytest.mark.parametrize("path", ["scan", "tree", "cells", "cells + repeats"])

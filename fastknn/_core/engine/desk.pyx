@@ -30,6 +30,7 @@ cdef struct Desk:
     Pool** active
     Py_ssize_t n_active, scanned, retried
     Level* levels
+    Guess guess
     Flock* flock
     double* scan_room
     Screen* screen
@@ -74,7 +75,7 @@ cdef Py_ssize_t furnish(const Request* request, Desk* desk, char* base) noexcept
     cdef const Space* space = &request.queries.space
     cdef const Layout* layout
     cdef Py_ssize_t i, batch = request.batch, depth = 0, m = 0, k = wanted(request), masks = 0
-    cdef Py_ssize_t limit, waiting, room, letters = request.post.room if request.post else 0
+    cdef Py_ssize_t limit, waiting, room, lines, letters = request.post.room if request.post else 0
     cdef bint scans = False, screens = False
     cdef Pool pool
     for i in range(request.n_layouts):
@@ -84,6 +85,7 @@ cdef Py_ssize_t furnish(const Request* request, Desk* desk, char* base) noexcept
         scans |= way_of(layout, k) == SCAN
     limit = max(most_waiting(space, k, screens), letters)
     waiting, room = limit + BURST, k + limit + BURST + 8
+    lines = ticket_room(k, room) if batch > 2 else 0
     for i in range(request.n_layouts if screens or scans else 0):
         if shares_rows(request.layouts + i, min(batch, measured_together(space)) * (limit + BURST)):
             masks = max(masks, request.layouts[i].rows.n)
@@ -91,7 +93,8 @@ cdef Py_ssize_t furnish(const Request* request, Desk* desk, char* base) noexcept
     desk.bench = Bench(
         request.layouts, False, 1, <double*>carve(&cursor, 64 * space.padded),
         <uint64_t*>carve(&cursor, 8 * masks),
-        <double*>carve(&cursor, 8 * (sort_spare(room) + 2 * letters)), request.groups, request.k, limit,
+        <double*>carve(&cursor, 8 * (sort_spare(room) + 2 * letters + lines)),
+        <int32_t*>carve(&cursor, 4 * LANES * lines), lines, 0, request.groups, request.k, limit,
         0, 0, 0, &request.queries.rows,
     )
     desk.pools, desk.active = <Pool*>carve(&cursor, batch * sizeof(Pool)), <Pool**>carve(
@@ -105,6 +108,7 @@ cdef Py_ssize_t furnish(const Request* request, Desk* desk, char* base) noexcept
         &cursor, 8 * max(scan_room(space, batch), skim_room(space, batch)) if scans else 0
     )
     desk.screen = furnish_screen(&cursor, base != NULL, space.padded, batch, depth, m) if screens else NULL
+    desk.guess = Guess(DBL_MAX, 0.5)
     desk.ready, desk.loaded, desk.scanned, desk.retried = True, False, 0, 0
     desk.caution = first_caution(space) if screens and k and space.norm == SQUARES else 1
     pool.bench, pool.spare, pool.room, pool.on_heap = &desk.bench, desk.bench.spare, room, False
@@ -208,7 +212,8 @@ cdef void scan_share(const Request* request, Desk* desk, Py_ssize_t start, Py_ss
 
 cdef inline void walk_batch(const Request* request, Desk* desk, const Layout* layout) noexcept nogil:
     cdef bint is_first = layout == request.layouts
-    cdef bint flocks = is_first and request.flocks and request.order != NULL
+    cdef bint in_order = is_first and request.order != NULL
+    cdef bint flocks = in_order and request.flocks, guesses = in_order and wanted(request) >= BLOCK
     cdef Py_ssize_t first, q
     cdef Pool** pools
     cdef unsigned left
@@ -219,7 +224,10 @@ cdef inline void walk_batch(const Request* request, Desk* desk, const Layout* la
             desk.scanned += desk.flock.scanned
         while left:
             q, left = first_bit(left), left & (left - 1)
-            desk.scanned += search_tree(pools[q], layout, pools[q].home if is_first else -1, desk.levels)
+            if guesses:
+                desk.scanned += search_tree_by_guess(pools[q], layout, desk.levels, &desk.guess)
+            else:
+                desk.scanned += search_tree(pools[q], layout, pools[q].home if is_first else -1, desk.levels)
 
 
 cdef void search_batch(

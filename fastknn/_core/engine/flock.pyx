@@ -201,7 +201,7 @@ cdef inline void keep_ranked(const Flock* flock, Pool* pool, int q) noexcept nog
         distances[i], found[i] = key, flock.rows[at]
         in_order, before = in_order & (before < key), key
     if not in_order:
-        sort_by_insertion(distances, found, k)
+        sort_by_insertion(distances, found, k, k * k)
     pool.kept = k
     trim(pool)
 

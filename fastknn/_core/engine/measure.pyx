@@ -42,7 +42,6 @@ cdef void keep_exact_keys(Pool* pool, const double* keys, const double* rows, Py
         kept += count_bits(mask)
     pool.in_order &= kept == pool.kept
     pool.kept = kept
-    trim(pool)
 
 
 cdef inline bint outgrows_cache(const Layout* layout) noexcept nogil:
@@ -214,8 +213,10 @@ cdef void measure(Pool** pools, Py_ssize_t n_pools, Py_ssize_t listed) noexcept 
         pool = pools[q]
         if pool.listed:
             keep_exact_keys(pool, pool.distances + pool.kept, pool.found + pool.kept, pool.listed)
-            drop_beyond_reach(pool)
             pool.listed = 0
+    trim_all(pools, n_pools)
+    for q in range(n_pools):
+        drop_beyond_reach(pools[q])
 
 
 cdef void settle(Pool** pools, Py_ssize_t n_pools, Py_ssize_t may_wait) noexcept nogil:
@@ -226,18 +227,21 @@ cdef void settle(Pool** pools, Py_ssize_t n_pools, Py_ssize_t may_wait) noexcept
     if bench.exact_keys:
         for q in range(n_pools):
             pool = pools[q]
-            if pool.count > FEW + bench.k:
+            if pool.count > FEW + bench.k + bench.k // 2:
                 narrow_to_kth(pool, bench.k // 6)
                 drop_beyond_reach(pool)
             if pool.count and make_room(pool, pool.count):
                 keep_exact_keys(pool, pool.low, pool.rows, pool.count)
             pool.count = 0
+        trim_all(pools, n_pools)
         return
     # The likeliest go first, as they may rule out the rest. A good guess at the reach does so for less.
+    if keys_are_whole(bench):
+        for q in range(n_pools):
+            keep_pinned(pools[q])
+        trim_all(pools, n_pools)
     for q in range(n_pools):
         pool = pools[q]
-        if keys_are_whole(bench):
-            keep_pinned(pool)
         if pool.count > bench.k + 2 + bench.k // 8 and (may_wait or bench.caution > 0.5):
             listed += shortlist(pool, True)
         elif pool.count > bench.k + 1:

@@ -143,8 +143,8 @@ cdef double kth_smallest(
     return kth_of_few(values, n, k, 32) if n <= 32 else kth_of_few(values, n, k, FEW)
 
 
-cdef void sort_by_insertion(double* distances, double* rows, Py_ssize_t n) noexcept nogil:
-    """For pairs that are nearly in order."""
+cdef bint sort_by_insertion(double* distances, double* rows, Py_ssize_t n, Py_ssize_t moves) noexcept nogil:
+    """For pairs that are nearly in order. Gives up, and returns False, after about so many moves."""
     cdef Py_ssize_t i, j
     for i in range(1, n):
         for j in range(i, 0, -1):
@@ -152,6 +152,10 @@ cdef void sort_by_insertion(double* distances, double* rows, Py_ssize_t n) noexc
                 break
             distances[j], distances[j - 1] = distances[j - 1], distances[j]
             rows[j], rows[j - 1] = rows[j - 1], rows[j]
+            moves -= 1
+        if moves < 0:
+            return False
+    return True
 
 
 cdef inline void sort_few(double* distances, double* rows, Py_ssize_t n, int size) noexcept nogil:
@@ -188,7 +192,7 @@ cdef inline void sort_few(double* distances, double* rows, Py_ssize_t n, int siz
     for i in range(n):
         distances[places[i]], rows[places[i]] = old_distances[i], old_rows[i]
     if tied:
-        sort_by_insertion(distances, rows, n)
+        sort_by_insertion(distances, rows, n, n * n)
 
 
 cdef inline Py_ssize_t sort_spare(Py_ssize_t n) noexcept nogil:

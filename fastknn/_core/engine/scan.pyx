@@ -17,10 +17,10 @@ cdef inline void offer_norms(Pool* pool, const Space* space, vd norms, vd rows, 
 
 cdef inline void sum_block(
     Norm norm, int vectors, int count, Pool** pools, Py_ssize_t d, const double* columns,
-    Py_ssize_t stride, vd* totals,
+    Py_ssize_t stride, vd* blocks,
 ) noexcept nogil:
-    """`count` vectors of norms, summed in the contract's order: so many `vectors` of points a pool."""
-    cdef vd[POINTS_TOGETHER * BLOCK_VECTORS] parts
+    """`count` vectors of norms, summed in the contract's order: so many `vectors` in each pool's block."""
+    cdef vd[POINTS_TOGETHER * BLOCK_VECTORS] parts, totals
     cdef Py_ssize_t j, column
     cdef int v
     for v in range(count):
@@ -38,6 +38,8 @@ cdef inline void sum_block(
                 )
         for v in range(count):
             totals[v] = combine(norm, totals[v], parts[v])
+    for v in range(count):
+        blocks[v // vectors * BLOCK_VECTORS + v % vectors] = totals[v]
 
 
 cdef inline vd block_term(
@@ -73,7 +75,7 @@ cdef inline void scan_columns(
     """
     cdef const double* rows = columns + space.d * stride
     cdef vd[POINTS_TOGETHER * BLOCK_VECTORS] totals
-    cdef vd[BLOCK_VECTORS] own
+    cdef const vd* own
     cdef vd least
     cdef Py_ssize_t start
     cdef int q, v, vectors = BLOCK_VECTORS if count == 1 else VECTORS_TOGETHER
@@ -81,11 +83,10 @@ cdef inline void scan_columns(
         for v in range(BLOCK_VECTORS // vectors):
             sum_block(
                 norm, vectors, count * vectors, pools, space.d, columns + 8 * v * vectors, stride,
-                &totals[v * count * vectors],
+                &totals[v * vectors],
             )
         for q in range(count):
-            for v in range(BLOCK_VECTORS):
-                own[v] = totals[(v // vectors * count + q) * vectors + v % vectors]
+            own = &totals[q * BLOCK_VECTORS]
             least = vd_min(vd_min(own[0], own[1]), vd_min(own[2], own[3]))
             if likely or vd_le(vd_mul(least, vd_set(space.low)), vd_set(pools[q].reach)):
                 start = pools[q].count
@@ -166,6 +167,33 @@ cdef Py_ssize_t search_tree(Pool* pool, const Layout* layout, int32_t home, Leve
     if layout.space.norm == ABSOLUTES:
         return walk(ABSOLUTES, pool, layout, home, levels)
     return walk(LARGEST, pool, layout, home, levels)
+
+
+# Queries that come in order of home leaf have much the same reach as the one before.
+cdef struct Guess:
+    double reach, margin  # the last query's, and the share to add
+
+
+cdef Py_ssize_t search_tree_by_guess(
+    Pool* pool, const Layout* layout, Level* levels, Guess* guess
+) noexcept nogil:
+    """Start a new pool at a guessed reach, which spares it most offers and selections when k is large.
+
+    If the pool's own bounds end below the guess, the guess discarded nothing that they would not have.
+    """
+    cdef double reach = guess.reach * (1 + guess.margin)
+    cdef Py_ssize_t scanned = 0
+    if reach < DBL_MAX:
+        pool.reach, pool.trigger = reach, pool.bench.limit
+        scanned = search_tree(pool, layout, pool.home, levels)
+        tighten(pool)
+        guess.margin = min(max(guess.margin * (0.98 if pool.reach < reach else 1.25), 0.01), 4)
+    if not pool.reach < min(reach, DBL_MAX):
+        start_pool(pool, &layout.space, INFINITY)
+        scanned += search_tree(pool, layout, pool.home, levels)
+        tighten(pool)
+    guess.reach = pool.reach
+    return scanned
 
 
 cdef inline Py_ssize_t scan_rows(const Space* space) noexcept nogil:

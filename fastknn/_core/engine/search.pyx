@@ -113,7 +113,7 @@ cdef class Searcher:
                 shared += cycles_per_query(self.layouts + i, k)
         threads = threads_for(n_jobs, n * (cycles + 100 * k))
         request.flocks = way_of(main, k) == WALK and may_flock(main, n, k)
-        request.batch = FLOCK if request.flocks else 1
+        request.batch = FLOCK if request.flocks or ticket_room(k, k) else 1
         if shared:
             pool_bytes = 40 * most_waiting(&main.space, k, way_of(main, k) == SCREEN) + 16 * k + 14 * rows.d
             request.batch = min(n, LARGEST_BATCH, max(1, BATCH_BYTES // pool_bytes))
