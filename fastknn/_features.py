@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastknn import _runtime
-from fastknn._core.centre import DTYPES, centre
 from fastknn._validation import as_count, as_n_jobs, as_rows, as_training_rows, check_values
 
 Array = NDArray[Any]
@@ -18,12 +17,22 @@ Floats = NDArray[np.float64]
 # Rows are widened to float64 a block at a time: 4 MB stay in the cache.
 _BLOCK_VALUES = 2**19
 _PROMPT_VALUES = 2**18  # LAPACK decomposes a matrix of this size in some 30 ms
+_ALL = slice(None)
 _ROUNDING = 2.0**-50  # a column that varies by less than this share of its values is constant
 
 
 def _blocks(rows: Array) -> Iterator[slice]:
     step = max(1, _BLOCK_VALUES // rows.shape[1])
     return (slice(start, start + step) for start in range(0, len(rows), step))
+
+
+def _centred(
+    rows: Array, block: slice, origin: Floats, scale: Floats | None, n_jobs: int | None, *, sums: bool = False
+) -> Floats:
+    found, out_of_range = _runtime.engine.centred(rows[block], origin, scale, sums, n_jobs)
+    if out_of_range:
+        check_values(rows, "X")
+    return found
 
 
 class Features:
@@ -33,7 +42,6 @@ class Features:
         self, mean: Floats, scale: Floats | None, components: Floats | None, n_jobs: int | None = None
     ) -> None:
         self.mean, self.scale, self.components, self.n_jobs = mean, scale, components, n_jobs
-        self._outputs = len(mean) if components is None else components.shape[1]
 
     def arrays(self) -> dict[str, Floats | None]:
         """The constructor's arguments that define the map."""
@@ -46,24 +54,13 @@ class Features:
             raise ValueError(
                 f"X has {rows.shape[1]} columns, but the features were fitted on {len(self.mean)}"
             )
-        check_values(rows, "X")
-        return self._apply(rows)
-
-    def _apply(self, rows: Array) -> Floats:
-        result = (np.empty if self.components is None else np.zeros)((len(rows), self._outputs))
-        dtype = rows.dtype if rows.dtype in DTYPES else np.float64
+        if self.components is None:
+            return _centred(rows, _ALL, self.mean, self.scale, self.n_jobs)
+        result = np.zeros((len(rows), self.components.shape[1]))
         for block in _blocks(rows):
-            plain = np.ascontiguousarray(rows[block], dtype)
-            centred = result[block] if self.components is None else np.empty(plain.shape)
-            centre(plain, self.mean, self.scale, centred, self.n_jobs)
-            if self.components is not None:
-                _runtime.engine.add_product(centred, self.components, result[block], False, self.n_jobs)
+            centred = _centred(rows, block, self.mean, self.scale, self.n_jobs)
+            _runtime.engine.add_product(centred, self.components, result[block], False, self.n_jobs)
         return result
-
-
-def _images(rows: Array, mean: Floats, scale: Floats | None, n_jobs: int | None) -> Iterator[Floats]:
-    features = Features(mean, scale, None, n_jobs)
-    return (features._apply(rows[block]) for block in _blocks(rows))
 
 
 def _decomposed(routine: Callable[[Floats], Any], matrix: Floats) -> Any:
@@ -82,12 +79,13 @@ def _decomposed(routine: Callable[[Floats], Any], matrix: Floats) -> Any:
 def _principal_axes(rows: Array, mean: Floats, scale: Floats, n_jobs: int | None) -> tuple[Floats, Floats]:
     """(variances up to a factor, axes as columns), largest first."""
     if len(rows) < rows.shape[1]:  # the covariance matrix would be larger than the data
-        centred = Features(mean, scale, None, n_jobs)._apply(rows)
+        centred = _centred(rows, _ALL, mean, scale, n_jobs)
         axes, lengths, _ = _decomposed(partial(np.linalg.svd, full_matrices=False), centred.T)
         return lengths**2, axes
     scatter = np.zeros((len(mean), len(mean)))
-    for block in _images(rows, mean, scale, n_jobs):
-        _runtime.engine.add_product(block.T, block, scatter, True, n_jobs)
+    for block in _blocks(rows):
+        centred = _centred(rows, block, mean, scale, n_jobs)
+        _runtime.engine.add_product(centred.T, centred, scatter, True, n_jobs)
     variances, axes = _decomposed(np.linalg.eigh, scatter)  # reads the lower triangle
     return np.maximum(variances[::-1], 0), axes[:, ::-1]
 
@@ -121,17 +119,16 @@ def fit_features(
         return None
     rows, n_jobs = as_training_rows(X), as_n_jobs(n_jobs)
     wanted = None if n_components is None else _as_components(n_components, rows.shape)
-    check_values(rows, "X")
 
-    # Summing offsets from the lowest value makes a constant column's mean exact, whatever the layout.
-    low = rows.min(axis=0).astype(np.float64)
-    span = rows.max(axis=0) - low
-    mean = low + sum(block.sum(axis=0) for block in _images(rows, low, None, n_jobs)) / len(rows)
+    # Summing offsets from the first row makes a constant column's mean exact.
+    first = rows[0].astype(np.float64)
+    lows, highs, sums, _ = _centred(rows, _ALL, first, None, n_jobs, sums=True).swapaxes(0, 1)
+    mean, span = first + sums.sum(axis=0) / len(rows), highs.max(axis=0) - lows.min(axis=0)
     # In units of a power of two near the span, squares neither overflow nor vanish.
     unit = np.ldexp(1.0, np.frexp(span if standardize else np.full_like(span, span.max()))[1])
     scale = None
     if standardize:
-        squares = sum(np.einsum("ij,ij->j", block, block) for block in _images(rows, mean, unit, n_jobs))
+        squares = _centred(rows, _ALL, mean, unit, n_jobs, sums=True)[:, 3].sum(axis=0)
         deviation = unit * np.sqrt(squares / len(rows))
         scale = unit = np.where((deviation > 0) & (span > _ROUNDING * np.abs(mean)), deviation, 1.0)
     if wanted is None:

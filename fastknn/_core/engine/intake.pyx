@@ -86,9 +86,9 @@ cdef Traits inspect_rows(
 
 
 cdef inline void gather_items(const Rows* rows, const char* row, Py_ssize_t size, char* out) noexcept nogil:
-    cdef Py_ssize_t j
+    cdef Py_ssize_t j, step = rows.column_step
     for j in range(rows.d):
-        memcpy(out + j * size, row + j * rows.column_step, size)
+        memcpy(out + j * size, row + j * step, size)
 
 
 cdef void copy_rows(const Rows* rows, Py_ssize_t start, Py_ssize_t n, char* out) noexcept nogil:
@@ -102,8 +102,10 @@ cdef void copy_rows(const Rows* rows, Py_ssize_t start, Py_ssize_t n, char* out)
             gather_items(rows, first + i * rows.row_step, 8, out + i * width)
         elif rows.item_size == 4:
             gather_items(rows, first + i * rows.row_step, 4, out + i * width)
+        elif rows.item_size == 2:
+            gather_items(rows, first + i * rows.row_step, 2, out + i * width)
         else:
-            gather_items(rows, first + i * rows.row_step, rows.item_size, out + i * width)
+            gather_items(rows, first + i * rows.row_step, 1, out + i * width)
 
 
 cdef inline bint lengths_by_column(const Rows* rows, Py_ssize_t first, double* lengths) noexcept nogil:

@@ -31,7 +31,7 @@ cdef struct Space:
     double[2] limits  # the largest magnitude in the first column, and in the others
 
 # Squares of up to 2e150, over a million columns, stay finite.
-LARGEST_VALUE = 1e150
+cdef double LARGEST_VALUE = 1e150
 # A sum of squares below this may have lost terms to underflow.
 cdef double TINY_SQUARES = 2.0**-900
 
