@@ -11,10 +11,14 @@ cdef enum:
     MOST_SKIMMED = 64  # queries: more would repay byte codes
 
 
+cdef double[8] COUNTING = [0, 1, 2, 3, 4, 5, 6, 7]
+
+
 cdef struct Skim:
     const Layout* layout
     Layout stored  # the same, but with rows not scaled to length 1
     const double* origin
+    double* origins  # the same, 8 times over
     float* panel  # for each LANES queries, their columns
     float* floats  # 8 rows
     double* room
@@ -45,7 +49,7 @@ cdef inline bint pays_to_skim(
 
 cdef inline Py_ssize_t skim_room(const Space* space, Py_ssize_t n_pools) noexcept nogil:
     """In doubles."""
-    return (12 + round_up(min(n_pools, MOST_SKIMMED), LANES) // 2) * space.padded
+    return (20 + round_up(min(n_pools, MOST_SKIMMED), LANES) // 2) * space.padded
 
 
 cdef inline void set_limit(Skim* skim, const Pool* pool, Py_ssize_t q) noexcept nogil:
@@ -72,6 +76,17 @@ cdef bint start_skim(Skim* skim, Pool** pools, Py_ssize_t n_pools) noexcept nogi
         for j in range(d):
             skim.panel[(q // LANES * d + j) * LANES + q % LANES] = skim.floats[j]
     return True
+
+
+cdef inline void find_adjacent_floats(const Skim* skim, Py_ssize_t start, const void** rows) noexcept nogil:
+    """The same for the 8 rows from `start`, which are one run of values and need no scaling."""
+    cdef Py_ssize_t j, d = skim.layout.space.d
+    cdef Run eight = read_run(&skim.layout.rows, start, 8, skim.room)
+    if skim.origin:
+        encode_floats(<const double*>eight.first, skim.origins, 8 * d, 1, skim.floats)
+        eight.first = <const char*>skim.floats
+    for j in range(8):
+        rows[j] = eight.first + 4 * j * d
 
 
 cdef inline void find_floats(const Skim* skim, const double* numbers, const void** rows) noexcept nogil:
@@ -149,23 +164,31 @@ cdef Py_ssize_t skim_rows(
     cdef double[8] numbers
     cdef float[8 * LANES] sums
     cdef unsigned mask
+    cdef bint adjacent = layout.members == NULL and are_adjacent(&layout.rows)
     cdef Skim skim
     skim.layout, skim.stored, skim.origin = layout, layout[0], NULL
     skim.stored.space.family, skim.stored.lengths = EUCLIDEAN, NULL
-    skim.room, skim.floats, skim.panel = room, <float*>(room + 8 * padded), <float*>(room + 12 * padded)
+    skim.room, skim.origins = room, room + 8 * padded
+    skim.floats, skim.panel = <float*>(room + 16 * padded), <float*>(room + 20 * padded)
     if not skims_in_place(layout):
         skim.origin = pools[0].point
+        for i in range(8):
+            memcpy(skim.origins + i * layout.space.d, skim.origin, 8 * layout.space.d)
     if not start_skim(&skim, pools, n_pools):
         return start
     skim.lines = 0
-    if layout.members == NULL and are_adjacent(&layout.rows) and outgrows_cache(layout):
+    if adjacent and outgrows_cache(layout):
         skim.lines = ceil_div(2 * layout.rows.item_size, ceil_div(n_pools, LANES))  # 8 x 16 values in all
     while start < stop and credit > 0:
         skim.ahead = layout.rows.data + (start + 8) * layout.rows.row_step + 2048
         n = min(8, stop - start)
-        for i in range(8):
-            numbers[i] = member(layout, start + min(i, n - 1))
-        find_floats(&skim, numbers, rows)
+        if adjacent and n == 8 and layout.lengths == NULL:
+            vd_store(numbers, vd_add(vd_set(start), vd_load(COUNTING)))
+            find_adjacent_floats(&skim, start, rows)
+        else:
+            for i in range(8):
+                numbers[i] = member(layout, start + min(i, n - 1))
+            find_floats(&skim, numbers, rows)
         first = 0
         while first < n_pools:
             if layout.space.norm == SQUARES:
