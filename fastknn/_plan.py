@@ -31,7 +31,8 @@ TREE_COLUMNS = 5  # up to here the tree wins on any data; up to the engine's lim
 TRIAL_ROWS = 4096
 MIXED_COLUMNS = 64  # on fewer, even coarse codes leave few rows in doubt
 COMPONENTS = (16, 32, 48, 64, 96, 128)  # the sizes of projection to choose from
-TILE_RATE = {"squares": 128, "absolutes": 64, "largest": 48, "powers": 3}  # columns a cycle, at 16 lanes
+POWERS = {"powers": 3, "products": 9}  # Minkowski's, by a polynomial or multiplied out
+TILE_RATE = {"squares": 128, "absolutes": 64, "largest": 48, **POWERS}  # columns a cycle, at 16 lanes
 CELL_BYTES = 1 << 18  # a cell's codes share the L2 cache with a batch of queries
 MAIL_BYTES = 1 << 26  # for query_self; or a quarter of the rows' size, which keeps a large index within 1.6x
 PYTHON_CYCLES = 200_000  # the fixed cost of one step of planning or building
@@ -42,9 +43,9 @@ def first_review(segment: Segment) -> float:
     n, d = segment.shape
     if forced:
         return 0
-    if segment.norm == "powers":  # a scan would call pow() for most values
-        return PYTHON_CYCLES / (1 + 50 * n * d) if d > 3 else 8 + PYTHON_CYCLES / (1 + n * d)
-    scan = n * (0.3 + 0.15 * d) * _slowness()
+    scan = _scan_cycles(segment)
+    if segment.norm in POWERS and d > TREE_COLUMNS:  # a scan might have to measure most rows
+        return PYTHON_CYCLES / (1 + n * segment.measuring_cycles / 4)
     if d <= TREE_COLUMNS and n > LEAF_SIZE:  # even on few rows, flocks spare each query its selections
         return 4 + (n * _tree_cycles(min(n, 1000), d) + PYTHON_CYCLES) / (scan + 1000 / max(2, d))
     if n <= 128 and _too_small_to_screen(segment):
@@ -67,13 +68,15 @@ def build(segment: Segment, asked: float, k: int, n_jobs: int | None) -> tuple[S
 
 
 def _structure(segment: Segment, asked: float, k: int, n_jobs: int | None) -> tuple[Segment, float]:
-    d, powers = segment.shape[1], segment.norm == "powers"
-    if d <= (3 if powers else TREE_COLUMNS):
+    if segment.shape[1] <= TREE_COLUMNS:
         return _tree(segment, asked, n_jobs)
     tree, review_at = _tree_if_quick(segment, asked, k, n_jobs)
     if tree is not None:
         return tree, review_at
-    if _too_small_to_screen(segment) and not powers:
+    if segment.norm in POWERS:
+        if _scan_will_do(segment, asked, k):
+            return segment, min(review_at, 4 * asked)
+    elif _too_small_to_screen(segment):
         return segment, review_at
     cells = _plan_cells(segment, asked, k, n_jobs)
     coding, mix_at = _coding(segment, asked, k) if cells.segment is segment else ("plain", math.inf)
@@ -111,6 +114,11 @@ def _slowness() -> float:
     return 1 if _runtime.engine.VECTOR_LANES == 16 else 2
 
 
+def _scan_cycles(segment: Segment) -> float:
+    n, d = segment.shape
+    return n * (0.3 + 0.15 * d) * _slowness()
+
+
 def _pair_cycles(segment: Segment) -> float:
     return (segment.shape[1] + 12) / TILE_RATE[segment.norm] * _slowness()
 
@@ -129,6 +137,25 @@ def _too_small_to_screen(segment: Segment) -> bool:
     """Whether a scan costs a query less than the screen's fixed steps."""
     n, d = segment.shape
     return n * (12 + d) < 6000 + 25 * d
+
+
+def _trial(sample: Segment, probes: int, k: int) -> tuple[float, float]:
+    """The rows of a sample that a query looks at, and those that it then measures."""
+    searcher, queries = _runtime.engine.Searcher([sample]), sample.rows[:: max(1, len(sample.rows) // probes)]
+    searcher.query(searcher.checked(queries, 1), min(k + 1, sample.shape[0]), 1, None)  # it may find itself
+    return searcher.work[0] / len(queries), searcher.work[1] / len(queries)
+
+
+def _scan_will_do(segment: Segment, asked: float, k: int) -> bool:
+    """Under Minkowski a scan bounds by another norm, which is quick but may leave many rows to measure."""
+    n, d = segment.shape
+    size, cells = min(n, 256), (n * (50 + 6 * d) + PYTHON_CYCLES) / asked + n * _pair_cycles(segment) / 3
+    affordable = (cells - _scan_cycles(segment)) / segment.measuring_cycles  # such rows, for each query
+    if affordable < min(k * d / 4, n / 2):  # it seldom leaves fewer
+        return False
+    if affordable * asked < 3 * size:  # a trial could cost more than it saves
+        return True
+    return _trial(segment.sample(size), 3, 1 + k * size // n)[1] * n / size - k < affordable
 
 
 class _Cells(NamedTuple):
@@ -207,7 +234,7 @@ def _tree_if_quick(
 ) -> tuple[Segment | None, float]:
     """A tree, if one on a sample costs a query less than the screen's fixed steps; or when to try one."""
     engine, (n, d) = _runtime.engine, segment.shape
-    if d > engine.MOST_TREE_COLUMNS or segment.norm == "powers":
+    if d > engine.MOST_TREE_COLUMNS:
         return None, math.inf
     size, fixed = min(n, TRIAL_ROWS), _fixed_cycles(k)
     trial = PYTHON_CYCLES + size * _tree_cycles(size, d)  # may come to nothing, so it counts four times
@@ -216,10 +243,10 @@ def _tree_if_quick(
     if asked < trial_at:
         return None, 8 * trial_at
     tree = engine.with_tree(segment.sample(size), LEAF_SIZE, n_jobs)
-    searcher, probes = engine.Searcher([tree]), segment.rows[:: max(1, len(segment.rows) // 16)]
     k = min(k, 1 + size // 16)
-    searcher.query(searcher.checked(probes, 1), min(k + 1, size), 1, None)  # a probe may find itself
-    if searcher.work[0] * (d + 6) * 0.75 > _fixed_cycles(k) * len(probes):
+    looked, measured = _trial(tree, 16, k)
+    screen = _fixed_cycles(k) + (looked * _pair_cycles(segment) if segment.norm in POWERS else 0)
+    if looked * (d + 6) * 0.75 + max(0, measured - k - 1) * segment.measuring_cycles > screen:
         return None, math.inf
     return (tree, math.inf) if size == n else _tree(segment, asked, n_jobs)
 

@@ -19,6 +19,7 @@ class Segment:
     first: int
     shape: tuple[int, int]
     norm: str
+    measuring_cycles: int
     is_own_codes: bool
     def __init__(
         self, X: NDArray[Any], metric: str, p: float, first: int, copy: bool, n_jobs: int | None

@@ -164,10 +164,6 @@ cdef inline float screened_power(const Space* space) noexcept nogil:
     return min(space.p, 1e6)
 
 
-cdef inline bint multiplies_out(const Space* space) noexcept nogil:
-    return space.p == 3 or space.p == 4
-
-
 cdef inline void aim_floats(
     Probe* probe, const Layout* layout, const Cell* cell, double radius
 ) noexcept nogil:

@@ -178,12 +178,21 @@ cdef inline double euclidean(const double* a, const double* b, Py_ssize_t padded
     return sqrt(squares)
 
 
+cdef inline bint multiplies_out(const Space* space) noexcept nogil:
+    """Whether the screen does."""
+    return space.p == 3 or space.p == 4
+
+
+cdef inline bint is_small_power(double p) noexcept nogil:
+    return p <= 16 and 2 * p == floor(2 * p)
+
+
 cdef inline vd to_power(vd x, double p) noexcept nogil:
     """Small whole and half powers are multiplied out, which is many times faster than libm."""
     cdef double[8] lanes
     cdef vd result
     cdef int i
-    if p <= 16 and 2 * p == floor(2 * p):
+    if is_small_power(p):
         result = vd_set(1) if p == floor(p) else vd_sqrt(x)
         for _ in range(<int>p):
             result = vd_mul(result, x)

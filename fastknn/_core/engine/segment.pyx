@@ -305,8 +305,14 @@ cdef class Segment:
         return are_own_codes(&self.layout)
 
     @property
+    def measuring_cycles(self):
+        """Roughly, for each row that bounds leave in doubt."""
+        cdef const Space* space = &self.layout.space
+        return 160 + space.d * (1 if space.family != MINKOWSKI else 3 if is_small_power(space.p) else 50)
+
+    @property
     def norm(self):
         """The norm that compares points."""
         if self.layout.space.family == MINKOWSKI:
-            return "powers"
+            return "products" if multiplies_out(&self.layout.space) else "powers"
         return ("squares", "absolutes", "largest")[<int>self.layout.space.norm]
