@@ -130,11 +130,10 @@ class Index:
         queries, k = self._rows(Q, "Q"), as_count(k, "k")
         if k > len(self):
             raise ValueError(f"k={k} is more than the {len(self)} rows of the index")
-        checked = self._state[0].checked(
-            queries, self._n_jobs
-        )  # first: a bad query shouldn't wait for a build
+        checked = self._state[0].checked(queries, self._n_jobs)  # a bad query shouldn't wait for a build
+        distinct = self._state[0].count_distinct(checked, self._n_jobs)
         with progress_bar(len(queries), "query") if progress else nullcontext() as report:
-            return self._searcher_for(len(queries), k).query(checked, k, self._n_jobs, report)
+            return self._searcher_for(distinct, k).query(checked, k, self._n_jobs, report)
 
     def query_self(self, k: int, *, groups: ArrayLike | None = None, progress: bool = False) -> Neighbors:
         """Each row's k nearest among the other rows or, with a label per row, among the other groups."""

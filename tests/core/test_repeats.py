@@ -69,3 +69,10 @@ def test_query_self_on_more_copies_than_one_run_holds():
     found = Index(rows[:, None] % 5, metric="manhattan").query_self(2)[1]
     copies = rows[:, None] % 5 + [0, 5, 10]
     np.testing.assert_array_equal(found, copies[:, :2] + 5 * (copies[:, :2] >= rows[:, None]))
+
+
+@pytest.mark.parametrize(("share", "builds"), [(0, False), (0.3, True)])
+def test_only_distinct_queries_count_towards_a_build(rng, share, builds):
+    X, Q = rng.random((3000, 2)), rng.random((1000, 2)) * (rng.random((1000, 1)) < share)
+    part = check_query(X, Q, 3)._state[1][0]
+    assert (part.built is not part.plain) == builds

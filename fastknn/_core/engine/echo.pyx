@@ -15,7 +15,7 @@ cdef bint repeats_often(const Request* request, const Layout* queries, double cy
         return True
     if cycles < 2 * cost or queries.n_members * cycles < 40 * (3000 + 3 * sqrt(queries.n_members) * cost):
         return False  # even a sample would cost too much
-    return cycles * (1 - 1 / count_mean_copies(queries[0], n_jobs)) > max(2 * cost, cycles / 4)
+    return cycles * (1 - 1 / sample_repeats(queries[0], n_jobs).copies) > max(2 * cost, cycles / 4)
 
 
 cdef inline void trade_places(int64_t* indices, Py_ssize_t k, int64_t first, int64_t own) noexcept nogil:

@@ -107,22 +107,28 @@ cdef int keep_firsts(list owner, Layout* layout, const int32_t* firsts) except -
     return 0
 
 
-cdef double count_mean_copies(Layout layout, object n_jobs) except -1:
-    """How many members equal a typical one, from the equal pairs in a sample."""
+cdef struct Repeats:
+    double copies  # how many members equal a typical one
+    double distinct  # about the most that differ
+
+
+cdef Repeats sample_repeats(Layout layout, object n_jobs) except *:
+    """Rows of a kind that the sample lacks are about as common as those that it has once (Good-Turing)."""
     cdef list owner = []
-    cdef Py_ssize_t i, pairs = 0, n = layout.n_members
+    cdef Py_ssize_t i, pairs = 0, kinds = 0, single = 0, n = layout.n_members
     keep_sample(owner, &layout, 3 * <Py_ssize_t>sqrt(n))
     cdef const int32_t* firsts = find_firsts(owner, &layout, n_jobs)
     cdef int32_t* counts = <int32_t*>allocate(owner, 4 * layout.n_members)
+    cdef double size = layout.n_members
     for i in range(layout.n_members):
-        counts[i] = 0
-        pairs += counts[firsts[i]]
+        counts[i], kinds = 0, kinds + (firsts[i] == i)
+        pairs, single = pairs + counts[firsts[i]], single + (firsts[i] == i) - (counts[firsts[i]] == 1)
         counts[firsts[i]] += 1
-    return 1 + 2.0 * n * pairs / layout.n_members / layout.n_members
+    return Repeats(1 + 2.0 * n * pairs / size / size, kinds + (single + 1) * (n - size) / size)
 
 
 def mean_copies(Segment segment, n_jobs):
-    return count_mean_copies(segment.layout, n_jobs)
+    return sample_repeats(segment.layout, n_jobs).copies
 
 
 def without_repeats(Segment segment, n_jobs):

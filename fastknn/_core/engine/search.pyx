@@ -209,6 +209,13 @@ cdef class Searcher:
         queries.array, queries.rows = Q, self.check_rows(Q, n_jobs)
         return queries
 
+    def count_distinct(self, Queries queries not None, n_jobs):
+        """About how many of the queries `query` would search for. A few are not worth a look."""
+        cdef Request request
+        self.start_request(&request, queries.rows)
+        request.queries.n_members = queries.rows.n
+        return queries.rows.n if queries.rows.n < 128 else int(sample_repeats(request.queries, n_jobs).distinct)
+
     cdef void start_request(self, Request* request, Rows rows) noexcept:
         memset(request, 0, sizeof(Request))
         request.layouts, request.queries.space, request.queries.rows = self.layouts, self.layouts.space, rows
