@@ -3,6 +3,7 @@
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.object cimport PyObject
 from cython.parallel cimport parallel, threadid
+from libc.math cimport INFINITY
 from openmp cimport omp_get_max_threads, omp_get_num_procs, omp_get_wtime
 
 import os
@@ -57,6 +58,31 @@ cpdef int thread_count(object n_jobs) except -1:
     return min(n_jobs, limit) if n_jobs > 0 else max(1, limit + 1 + n_jobs)
 
 
+# A team can't start or end until each of its threads has had a core. Where others hold the cores, as BLAS's
+# idle threads do after each product, that takes a time slice of the OS. Short jobs then do better alone.
+cdef double crowded_until = 0, crowded_for = 0
+
+
+cpdef void note_delay(double seconds, double now) noexcept:
+    """A job took this much longer than one thread would have. The next try waits longer each time."""
+    global crowded_until, crowded_for
+    if seconds > 1e-3:
+        crowded_for = min(max(4 * seconds, 2 * crowded_for if now < crowded_until + crowded_for else 0), 1)
+        crowded_until = now + crowded_for
+
+
+cpdef double least_for_team(double now) noexcept:
+    """In cycles. Even with free cores, waking the workers costs a few microseconds."""
+    return 2e7 if now < crowded_until else 4e4
+
+
+cdef int threads_for(object n_jobs, double cycles) except -1:
+    """For a job of roughly so many cycles."""
+    if cycles < least_for_team(INFINITY) or not forced_limit and cycles < least_for_team(omp_get_wtime()):
+        return 1
+    return thread_count(n_jobs)
+
+
 # Each thread starts on a share of the items of its own, and then helps with the others. Threads that took
 # neighbouring items would meet on each fresh huge page, which the OS would then clear once for each of them.
 cdef enum:
@@ -74,11 +100,11 @@ cdef struct Job:
     Share* shares
     int n_shares
     long long items
-    long long done
-    long long failures
-    long long working  # threads that have not yet run out of items
     PyObject* progress
     PyObject* errors
+    long long done, failures
+    long long working  # threads that have not yet run out of items
+    long long busy  # nanoseconds, over all threads
 
 
 # One thread's view of a job.
@@ -142,6 +168,12 @@ cdef void work(Job* job, int thread) noexcept nogil:
     current_job = outer
 
 
+cdef void work_in_team(Job* job, int thread) noexcept nogil:
+    cdef double start = omp_get_wtime()
+    work(job, thread)
+    fetch_add(&job.busy, <long long>((omp_get_wtime() - start) * 1e9))
+
+
 cdef int run(Task task, void* context, Py_ssize_t items, int threads, object progress=None) except -1:
     """Call task(context, item, thread) for each item in range(items), without the GIL.
 
@@ -149,14 +181,21 @@ cdef int run(Task task, void* context, Py_ssize_t items, int threads, object pro
     If either raises, the items not yet begun are dropped and the error propagates.
     """
     cdef list errors = []
+    cdef double start, end
     cdef Share[MOST_SHARES] shares
     cdef int i, n = min(threads, <int>MOST_SHARES)
-    cdef Job job = Job(task, context, &shares[0], n, items, 0, 0, 0, <PyObject*>progress, <PyObject*>errors)
+    cdef Job job = Job(
+        task, context, &shares[0], n, items, <PyObject*>progress, <PyObject*>errors, 0, 0, 0, 0
+    )
     for i in range(n):
         shares[i].next, shares[i].stop = i * items // n, (i + 1) * items // n
     if threads > 1 and items > 1 and can_start_team(threads):
-        with nogil, parallel(num_threads=threads):
-            work(&job, threadid())
+        with nogil:
+            start = omp_get_wtime()
+            with parallel(num_threads=threads):
+                work_in_team(&job, threadid())
+            end = omp_get_wtime()
+        note_delay(end - start - job.busy * 1e-9, end)
     else:
         with nogil:
             work(&job, 0)

@@ -10,7 +10,7 @@ from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_
 from libc.stdlib cimport calloc, free
 
 from fastknn._core.arrays cimport empty, plain
-from fastknn._core.threads cimport Task, run, thread_count
+from fastknn._core.threads cimport Task, run, threads_for
 
 cnp.import_array()
 
@@ -299,7 +299,7 @@ cdef tuple read_ballots(Ballots* b, object distances, object indices, Weighting 
 cdef int run_ballots(Task task, Ballots* b, Py_ssize_t scratch_bytes, object n_jobs) except -1:
     """b is the first member of the task's context. Each thread gets zeroed scratch memory."""
     cdef Py_ssize_t items = (b.queries + b.item_queries - 1) // b.item_queries
-    cdef int threads = min(thread_count(n_jobs), items // THREAD_ITEMS) if items >= 2 * THREAD_ITEMS else 1
+    cdef int threads = min(threads_for(n_jobs, 4.0 * b.queries * b.width), max(1, items // THREAD_ITEMS))
     b.scratch_bytes = (scratch_bytes // CACHE_LINE + 2) * CACHE_LINE
     b.scratch = <char*>calloc(threads, b.scratch_bytes)
     if not b.scratch:

@@ -50,6 +50,29 @@ def test_a_small_call_starts_no_threads():
     assert other_threads() == 0
 
 
+@in_new_process
+def test_late_workers_raise_the_bar_for_a_team_for_a_while():
+    usual = threads.least_for_team(5)
+    threads.note_delay(0.0005, 5)
+    assert threads.least_for_team(5) == usual
+    # (when a team is 10 ms late, until when short jobs then stay alone)
+    for now, until in ((10, 10.04), (10.05, 10.13), (10.14, 10.30), (20, 20.04)):
+        threads.note_delay(0.01, now)
+        assert threads.least_for_team(until - 0.001) > threads.least_for_team(until + 0.001) == usual
+    threads.note_delay(3600, 30)  # the process was suspended
+    assert threads.least_for_team(31.001) == usual
+
+
+@linux_only
+@in_new_process
+def test_only_long_jobs_start_a_team_while_workers_are_late():
+    threads.note_delay(1, 1e15)
+    Index(X).query(Q[:100])
+    assert other_threads() == 0
+    Index(np.tile(X, (8, 1)) + np.arange(8 * len(X))[:, None] * 1e-9).query(Q)
+    assert_team_of(runtime_info()["threads"])
+
+
 @linux_only
 @in_new_process
 def test_affinity_is_followed_as_it_changes():

@@ -23,7 +23,7 @@ from libc.string cimport memcmp, memcpy, memmove, memset  # no-cython-lint
 
 from fastknn._core.arrays cimport LARGE, LINE, allocate, empty  # no-cython-lint
 from fastknn._core.simd cimport *
-from fastknn._core.threads cimport run, stopped, thread_count  # no-cython-lint
+from fastknn._core.threads cimport run, stopped, thread_count, threads_for  # no-cython-lint
 
 import math  # no-cython-lint
 from contextlib import suppress  # no-cython-lint

@@ -37,8 +37,3 @@ cdef inline void prefetch_bytes(const void* start, Py_ssize_t size) noexcept nog
         prefetch(<const char*>start + at)
         at += LINE
     prefetch(<const char*>start + size - 1)
-
-
-cdef int threads_for(object n_jobs, double cycles) except -1:
-    """Waking the workers costs a few microseconds, so shorter jobs stay on the calling thread."""
-    return 1 if cycles < 40_000 else thread_count(n_jobs)
