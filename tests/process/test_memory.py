@@ -18,19 +18,25 @@ MB = 1 << 20
 
 @pytest.mark.parametrize(("metric", "p"), METRICS)
 @pytest.mark.parametrize(("rows", "queries"), [("u1", "u1"), ("f8", "f4"), ("f4", "f8"), ("f2", "f2")])
-def test_queries_are_neither_converted_nor_tabled(metric, p, rows, queries):
+@pytest.mark.parametrize("distinct", [True, False])
+def test_queries_are_neither_converted_nor_tabled(metric, p, rows, queries, distinct):
     n, d = (400_000, 2) if metric == "haversine" else (30_000, 100)
     # On two columns, more rows get a tree, and sorting the queries for it takes more than a copy would.
     X = np.random.default_rng(0).integers(0, 2, (32 if metric == "haversine" else 100, d))
     index = Index(X.astype(rows), metric=metric, p=p, n_jobs=1).prepare()
     Q = np.broadcast_to(X[0].astype(queries), (n // 20 if metric == "minkowski" else n, d))
+    if distinct:  # equal queries would be searched only once
+        Q = (1.5 * np.random.default_rng(1).random(Q.shape, np.float32)).astype(queries)
+    matching = (
+        10 * len(Q) if len(np.unique(Q[:100], axis=0)) < 50 else 0
+    )  # for at most 2^19 queries at a time
     tracemalloc.start()
     try:
         found = index.query(Q)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak - sum(side.nbytes for side in found) < 10 * MB
+    assert peak - sum(side.nbytes for side in found) < 10 * MB + matching
 
 
 @contextmanager

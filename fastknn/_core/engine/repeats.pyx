@@ -16,7 +16,8 @@ cdef inline const char* identity_of(
     return <const char*>room
 
 
-cdef inline uint32_t hash_of(const char* data, Py_ssize_t size) noexcept nogil:
+cdef inline int32_t hash_of(const char* data, Py_ssize_t size) noexcept nogil:
+    """Always negative, unlike a position."""
     cdef uint64_t word, total = 0, salt = 0x9E3779B97F4A7C15ULL
     cdef Py_ssize_t j
     for j in range(size & ~7, size):
@@ -25,7 +26,7 @@ cdef inline uint32_t hash_of(const char* data, Py_ssize_t size) noexcept nogil:
         memcpy(&word, data + j, 8)
         word = (word ^ word >> 32) * salt
         total, salt = total + (word ^ word >> 29), salt + 0x632BE59BD9B4E01AULL
-    return next_random(total ^ total >> 32) >> 32
+    return ~<int32_t>(next_random(total ^ total >> 32) >> 33)
 
 
 cdef void hash_members(void* context, Py_ssize_t item, int thread) noexcept nogil:
@@ -35,22 +36,25 @@ cdef void hash_members(void* context, Py_ssize_t item, int thread) noexcept nogi
     cdef Py_ssize_t i, size
     for i in range(item * job.block, min(job.n, (item + 1) * job.block)):
         data = identity_of(job.layout, member(job.layout, i), room, &size)
-        (<uint32_t*>job.out)[i] = hash_of(data, size)
+        (<int32_t*>job.out)[i] = hash_of(data, size)
 
 
-cdef void match_hashes(
-    const uint32_t* hashes, Py_ssize_t n, int32_t* table, int bits, int32_t* firsts
-) noexcept nogil:
-    """For each hash, the position of the first that equals it. The table has 2^bits > n slots."""
-    cdef Py_ssize_t i, slot, last = (<Py_ssize_t>1 << bits) - 1
-    memset(table, -1, 4 * (last + 1))
+cdef inline Py_ssize_t slot_for(int32_t hashed, Py_ssize_t slots) noexcept nogil:
+    return <uint64_t>~hashed * slots >> 31
+
+
+cdef void match_hashes(int32_t* hashes, Py_ssize_t n, int32_t* table, Py_ssize_t slots) noexcept nogil:
+    """Replace each hash that occurred before by the position where it first did."""
+    cdef Py_ssize_t i, slot, first
+    memset(table, -1, 4 * slots)
     for i in range(n):
-        prefetch(table + (hashes[min(i + 32, n - 1)] >> (32 - bits)))
-        prefetch(hashes + table[hashes[min(i + 12, n - 1)] >> (32 - bits)])
-        slot = hashes[i] >> (32 - bits)
+        prefetch(table + slot_for(hashes[min(i + 32, n - 1)], slots))
+        prefetch(hashes + table[slot_for(hashes[min(i + 12, n - 1)], slots)])
+        slot = slot_for(hashes[i], slots)
         while (table[slot] >= 0) & (hashes[max(table[slot], 0)] != hashes[i]):
-            slot = (slot + 1) & last
-        table[slot] = firsts[i] = min(<uint32_t>table[slot], <uint32_t>i)  # an empty slot is the largest
+            slot = slot + 1 if slot + 1 < slots else 0
+        table[slot] = first = min(<uint32_t>table[slot], <uint32_t>i)  # an empty slot is the largest
+        hashes[i] = first if first < i else hashes[i]
 
 
 cdef void confirm_matches(void* context, Py_ssize_t item, int thread) noexcept nogil:
@@ -63,12 +67,12 @@ cdef void confirm_matches(void* context, Py_ssize_t item, int thread) noexcept n
     cdef const char* first
     cdef Py_ssize_t i, size, stop = min(job.n, (item + 1) * job.block), ahead = rows_ahead(&layout.rows)
     for i in range(item * job.block, stop):
-        prefetch_row(&layout.rows, member(layout, firsts[min(i + ahead, stop - 1)]))
-        if firsts[i] != i:
+        prefetch_row(&layout.rows, member(layout, max(firsts[min(i + ahead, stop - 1)], 0)))
+        if firsts[i] >= 0:
             own = identity_of(layout, member(layout, i), room, &size)
             first = identity_of(layout, member(layout, firsts[i]), room + layout.space.padded, &size)
-            if memcmp(own, first, size):
-                firsts[i] = i
+        if firsts[i] < 0 or memcmp(own, first, size):
+            firsts[i] = i
 
 
 cdef inline double cycles_to_match(const Layout* layout) noexcept nogil:
@@ -78,28 +82,26 @@ cdef inline double cycles_to_match(const Layout* layout) noexcept nogil:
 
 cdef int32_t* find_firsts(list owner, const Layout* layout, object n_jobs) except NULL:
     """For each member, the position among the members of the first that equals it; or rarely its own."""
-    cdef list temporary = []
-    cdef Py_ssize_t n = layout.n_members
-    cdef int bits = 1, threads = threads_for(n_jobs, n * cycles_to_match(layout) / 2)
-    while <Py_ssize_t>1 << bits < 2 * n:
-        bits += 1
-    cdef int32_t* firsts = <int32_t*>allocate(owner, 4 * n)
-    cdef int32_t* table = <int32_t*>allocate(temporary, 4 * (n + (<Py_ssize_t>1 << bits)))
-    cdef uint32_t* hashes = <uint32_t*>table + (<Py_ssize_t>1 << bits)
-    cdef Pass job = pass_over(temporary, layout, n, threads, 16 * layout.space.padded, hashes)
+    cdef Py_ssize_t n = layout.n_members, slots = n + n // 2 + 1
+    cdef int threads = threads_for(n_jobs, n * cycles_to_match(layout) / 2)
+    cdef int32_t* firsts = <int32_t*>allocate(owner, 4 * (n + slots))
+    cdef Pass job = pass_over(owner, layout, n, threads, 16 * layout.space.padded, firsts)
     run(hash_members, &job, ceil_div(n, job.block), threads)
     with nogil:
-        match_hashes(hashes, n, table, bits, firsts)
-    job.out = firsts
+        match_hashes(firsts, n, firsts + n, slots)
     run(confirm_matches, &job, ceil_div(n, job.block), threads)
     return firsts
 
 
 cdef int keep_firsts(list owner, Layout* layout, const int32_t* firsts) except -1:
     """Leave only the first of each set of equal members."""
-    cdef int32_t* members = <int32_t*>allocate(owner, 4 * layout.n_members)
-    cdef Py_ssize_t i, count = 0
+    cdef int32_t i, count = 0
     with nogil:
+        for i in range(layout.n_members):
+            count += firsts[i] == i
+    cdef int32_t* members = <int32_t*>allocate(owner, 4 * (<Py_ssize_t>count + 1))
+    with nogil:
+        count = 0
         for i in range(layout.n_members):
             members[count] = member(layout, i)
             count += firsts[i] == i

@@ -213,8 +213,8 @@ cdef class Searcher:
         """About how many of the queries `query` would search for. A few are not worth a look."""
         cdef Request request
         self.start_request(&request, queries.rows)
-        request.queries.n_members = queries.rows.n
-        return queries.rows.n if queries.rows.n < 128 else int(sample_repeats(request.queries, n_jobs).distinct)
+        request.queries.n_members = n = queries.rows.n
+        return n if n < 128 else int(sample_repeats(request.queries, n_jobs).distinct)
 
     cdef void start_request(self, Request* request, Rows rows) noexcept:
         memset(request, 0, sizeof(Request))
