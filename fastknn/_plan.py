@@ -302,4 +302,4 @@ def _forced(segment: Segment, path: str, n_jobs: int | None) -> Segment:
         "central" if path == "flat" or "pairs" in path else "given" if path == "floats" else "partition"
     )
     coding = "floats" if "float" in path else "mixed" if "mixed" in path else "plain"
-    return engine.packed(segment, 64, arrangement, coding, n_jobs)
+    return engine.packed(segment, 64, arrangement, coding, n_jobs).eager()

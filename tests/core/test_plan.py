@@ -68,7 +68,7 @@ def test_a_few_queries_build_nothing(d):
 @pytest.mark.parametrize("metric", [*NORMS, "cosine"])
 @pytest.mark.parametrize("shape", ["normal", "far offset"])
 def test_a_handful_of_queries_is_skimmed(shape, metric):
-    X, Q = sample(shape, 40, n_queries=16)
+    X, Q = sample(shape, 40, n_queries=2 * min(8, _runtime.engine.VECTOR_LANES))
     index = check_query(X, Q, K, metric, index=Index(X, metric=metric, n_jobs=1))
     assert not is_built(index)
     assert 0 < index._state[0].work[1] < len(Q) * len(X) / 20

@@ -22,7 +22,7 @@ def pairs_looked_at(index):
 @pytest.mark.parametrize(("metric", "p"), METRICS[:5] + METRICS[-1:])
 @pytest.mark.parametrize(("kind", "d"), [("repeats", 1), ("repeats", 9), ("ties", 3), ("sparse", 11)])
 def test_copies_get_the_answer_of_their_own(force, kind, d, metric, p):
-    force("flocks + repeats" if d < 9 else "skim", 3)
+    force("flocks + repeats" if d < 9 else "skim + repeats", 3)
     X, Q = draw(kind, d, 150, 90, d, metric)
     index = Index(X[:110], metric=metric, p=p)
     index.add(X[110:])
@@ -33,7 +33,7 @@ def test_copies_get_the_answer_of_their_own(force, kind, d, metric, p):
 
 
 def test_equal_queries_keep_their_own_radii(force, rng):
-    force("skim")
+    force("skim + repeats")
     index = Index(rng.random((50, 4)))
     check_radius(np.zeros((6, 4)), 3, index)
     offsets = index.query_radius(np.zeros((3, 4)), [0, 9, 0])[2]
@@ -58,7 +58,7 @@ def test_rows_that_share_only_a_hash_stay_apart(force, rng):
     """Among so many values, about 40 pairs do. The queries are also more than one run holds."""
     values = rng.random((600_000, 1))
     values[-1000:] = values[-2000:-1000]
-    force("flocks")
+    force("flocks + repeats")
     np.testing.assert_array_equal(Index([[0.0]], metric="manhattan").query(values)[0], values)
     force("tree + repeats")
     np.testing.assert_array_equal(Index(values).query([[0.0]], len(values))[0], np.sort(values.T))

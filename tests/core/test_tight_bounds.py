@@ -222,6 +222,13 @@ class TestSkim:
         direction = rng.normal(size=(1, 6))
         check_edges((direction * rng.uniform(1, 9, (24, 1))).astype(dtype), direction, metric)
 
+    @pytest.mark.parametrize("k", [1, 2, 7, 13, 40])
+    def test_a_first_strip_that_holds_the_whole_answer(self, rng, metric, dtype, k):
+        """Each of the nearest rows leads a group of its own, so the k-th group's least sum has no slack."""
+        X = np.column_stack([np.arange(1.0, 42), np.full((41, 4), 50)]).astype(dtype)
+        index = check_query(X, np.array([[0.3, 50, 50, 50, 50]]) + 1e-3 * rng.random((20, 5)), k, metric)
+        check_self(X, min(k, 30), np.arange(len(X)) // 4, metric, 2, index)
+
     def test_ties_hand_over_to_float64(self, rng, metric, dtype):
         X = rng.integers(1, 3, (2000, 4)).astype(dtype)
         check_query(X, np.vstack([X[:3], X[:3] + 0.5]), 3, metric)

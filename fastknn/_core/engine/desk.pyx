@@ -36,27 +36,12 @@ cdef struct Desk:
     Screen* screen
 
 
-cdef enum Way:
-    SCAN, WALK, SCREEN
-
-
-cdef inline double share_of_scan(const Layout* layout, Py_ssize_t n, Py_ssize_t k) noexcept nogil:
-    """The cost of bounding and measuring k rows, over that of a scan of all n. k is 0 for a radius."""
-    cdef bint pinned = are_own_codes(layout)
-    cdef Py_ssize_t d = layout.space.d
-    pinned |= layout.space.family == MANHATTAN and has_range(&layout.rows.traits)
-    # A scan gains more than the screen does from the widest vectors.
-    return k * (250.0 if pinned else 500.0 + 3 * d) / (n * (12 + d * (1 if LANES == 16 else 1.5)))
-
-
-cdef inline Way way_of(const Layout* layout, Py_ssize_t k) noexcept nogil:
-    if not layout.n_cells:
-        return WALK if layout.tree.n_nodes else SCAN
-    return SCREEN if layout.floats_only or share_of_scan(layout, layout.rows.n, k) <= 1 else SCAN
-
-
 cdef inline Py_ssize_t wanted(const Request* request) noexcept nogil:
     return 0 if request.radii != NULL else request.k
+
+
+cdef inline Way way_for(const Request* request, const Layout* layout) noexcept nogil:
+    return way_of(layout, request.queries.rows.n, wanted(request))
 
 
 cdef inline Py_ssize_t most_waiting(const Space* space, Py_ssize_t k, bint screens) noexcept nogil:
@@ -76,13 +61,16 @@ cdef Py_ssize_t furnish(const Request* request, Desk* desk, char* base) noexcept
     cdef const Layout* layout
     cdef Py_ssize_t i, batch = request.batch, depth = 0, m = 0, k = wanted(request), masks = 0
     cdef Py_ssize_t limit, waiting, room, lines, letters = request.post.room if request.post else 0
-    cdef bint scans = False, screens = False
+    cdef Py_ssize_t scans = 0  # bytes
+    cdef bint screens = request.post != NULL
+    cdef Skim sketch
     cdef Pool pool
     for i in range(request.n_layouts):
         layout = request.layouts + i
         depth, m = max(depth, layout.tree.depth), max(m, layout.projection.m)
-        screens |= way_of(layout, k) == SCREEN
-        scans |= way_of(layout, k) == SCAN
+        screens |= way_for(request, layout) == SCREEN
+        if way_for(request, layout) == SCAN:
+            scans = max(scans, 8 * scan_room(space, batch), carve_skim(&sketch, layout, batch, NULL))
     limit = max(most_waiting(space, k, screens), letters)
     waiting, room = limit + BURST, k + limit + BURST + 8
     lines = ticket_room(k, room) if batch > 2 else 0
@@ -104,9 +92,7 @@ cdef Py_ssize_t furnish(const Request* request, Desk* desk, char* base) noexcept
     desk.flock = <Flock*>carve(&cursor, sizeof(Flock) * request.flocks)
     if request.flocks and base != NULL:
         desk.flock.rest = desk.flock.setbacks = 0
-    desk.scan_room = <double*>carve(
-        &cursor, 8 * max(scan_room(space, batch), skim_room(space, batch)) if scans else 0
-    )
+    desk.scan_room = <double*>carve(&cursor, scans)
     desk.screen = furnish_screen(&cursor, base != NULL, space.padded, batch, depth, m) if screens else NULL
     desk.guess = Guess(DBL_MAX, 0.5)
     desk.ready, desk.loaded, desk.scanned, desk.retried = True, False, 0, 0
@@ -201,7 +187,7 @@ cdef void scan_share(const Request* request, Desk* desk, Py_ssize_t start, Py_ss
     desk.scanned += n * (stop - start)
     for q in range(n):
         desk.active[q].trigger = min(desk.bench.limit, 2 * request.k)
-    if pays_to_skim(layout, stop - start, n, wanted(request)):
+    if n <= MOST_SKIMMED and pays_to_skim(layout, stop - start, n, wanted(request)):
         desk.bench.exact_keys = False
         start = skim_rows(desk.active, n, layout, start, stop, desk.scan_room)
         if not settle_batch(desk):
@@ -239,7 +225,7 @@ cdef void search_batch(
     cdef Way way
     for i in range(request.n_layouts if n else 0):
         layout = desk.bench.layout = request.layouts + i
-        way = way_of(layout, wanted(request))
+        way = way_for(request, layout)
         desk.bench.exact_keys = way != SCREEN and layout.space.family < MINKOWSKI
         desk.bench.patience = request.k // 2 if way != SCAN else request.k + 8  # a scan's offers cost little
         if way == SCREEN:

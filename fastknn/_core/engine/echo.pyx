@@ -11,7 +11,7 @@ cdef bint repeats_often(const Request* request, const Layout* queries, double cy
     cdef double cost = cycles_to_match(queries) + 10 * request.threads  # part of it is on one thread
     if request.radii != NULL or request.groups != NULL:  # equal queries may have different answers
         return False
-    if request.layouts.eager:
+    if request.layouts.eager and request.layouts.next_copy != NULL:
         return True
     if cycles < 2 * cost or queries.n_members * cycles < 40 * (3000 + 3 * sqrt(queries.n_members) * cost):
         return False  # even a sample would cost too much

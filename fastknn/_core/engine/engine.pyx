@@ -4,7 +4,7 @@
 
                               +--> scan     float64 lanes: every row, or the nearest leaves ---+
                               +--> flock    the nearest leaves, for 8 queries at once ---------+
-    query:  search --> desk --+--> skim     float32: every row, for a handful of queries ------+--> pool
+    query:  search --> desk --+--> skim     float32: every row, for few queries or rows -------+--> pool
                               +--> screen   boxes --> sweep --> sift --> hits, with bounds ----+
                               +--> pairs    query_self: sweep, but each pair only once --------+
 
@@ -67,6 +67,7 @@ include "sweep.pyx"
 include "opening.pyx"
 include "screen.pyx"
 include "pairs.pyx"
+include "ways.pyx"
 include "desk.pyx"
 include "echo.pyx"
 include "search.pyx"

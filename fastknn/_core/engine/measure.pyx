@@ -137,7 +137,7 @@ cdef void measure_by_pool(Pool** pools, Py_ssize_t n_pools) noexcept nogil:
                 kind = find_points(layout, pool.found + i, n, False, bench.values, sources)
                 vd_store(
                     pool.distances + i,
-                    norms_together(kind, layout.space.norm, sources, n, pool.values, layout.space.d),
+                    norms_together(kind, layout.space.norm, sources, n, pool.values, layout.space.d, 0),
                 )
             i, work = i + n, work + n * layout.space.d
             if work > 1 << 16:
@@ -173,7 +173,7 @@ cdef void measure_by_row(Pool** pools, Py_ssize_t n_pools) noexcept nogil:
                 takers[n], mask = first_bit(mask), mask & (mask - 1)
                 queries[n] = queries[n + 1] = pools[takers[n]].values
                 n += 1
-            vd_store(keys, norms_together(FLOAT64, layout.space.norm, queries, n, bench.values, padded))
+            vd_store(keys, norms_together(FLOAT64, layout.space.norm, queries, n, bench.values, padded, 0))
             for i in range(n):
                 q = takers[i]
                 pools[q].distances[places[q]], pools[q].found[places[q]] = keys[i], row

@@ -12,9 +12,17 @@ cdef inline Py_ssize_t ticket_room(Py_ssize_t k, Py_ssize_t room) noexcept nogil
     return min(room, <Py_ssize_t>MOST_TICKETS) if FEWEST_TICKETS <= k <= MOST_TICKETS else 0
 
 
-cdef inline void sort_lanes(int32_t* lines, Py_ssize_t n, int bits) noexcept nogil:
-    """Batcher's merge exchange (Knuth's algorithm 5.2.2M), for 2^(bits - 1) < n <= 2^bits lines."""
-    cdef Py_ssize_t i, j, q, apart, r, half = LANES << (bits - 1), p = half  # all counted in tickets
+cdef inline int bits_for(Py_ssize_t n) noexcept nogil:
+    """To number n things."""
+    cdef int bits = 0
+    while 1 << bits < n:
+        bits += 1
+    return bits
+
+
+cdef void sort_lanes(int32_t* lines, Py_ssize_t n) noexcept nogil:
+    """Sort each lane of n lines, by Batcher's merge exchange (Knuth's algorithm 5.2.2M)."""
+    cdef Py_ssize_t i, j, q, apart, r, half = LANES << bits_for(n) >> 1, p = half  # all counted in lanes
     cdef vi a, b
     while p >= LANES:
         q, apart, r = half, p, 0
@@ -73,14 +81,12 @@ cdef inline bint follow_tickets(Pool* pool, int bits, const int32_t* lane, doubl
 cdef void sort_together(Pool** pools, Py_ssize_t n_pools) noexcept nogil:
     cdef Bench* bench = pools[0].bench
     cdef Py_ssize_t q, n = 0, failures = 0
-    cdef int bits = 0
     for q in range(n_pools):
         n = max(n, pools[q].kept)
-    while 1 << bits < n:
-        bits += 1
+    cdef int bits = bits_for(n)
     for q in range(n_pools):
         issue_tickets(pools[q], n, bits, bench.tickets + q)
-    sort_lanes(bench.tickets, n, bits)
+    sort_lanes(bench.tickets, n)
     for q in range(n_pools):
         failures += not follow_tickets(pools[q], bits, bench.tickets + q, bench.spare)
     bench.rest = 16 if 2 * failures > n_pools else 0

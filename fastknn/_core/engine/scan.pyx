@@ -196,6 +196,15 @@ cdef Py_ssize_t search_tree_by_guess(
     return scanned
 
 
+cdef inline bint is_streamed(const Layout* layout) noexcept nogil:
+    """Whether a scan reads one long run of memory, which it then fetches ahead."""
+    return layout.members == NULL and are_adjacent(&layout.rows) and outgrows_cache(layout)
+
+
+cdef inline bint scans_in_place(const Layout* layout, Py_ssize_t n_pools) noexcept nogil:
+    return reads_in_place(layout) and n_pools < POINTS_TOGETHER
+
+
 cdef inline Py_ssize_t scan_rows(const Space* space) noexcept nogil:
     """The rows that are turned into columns at a time."""
     return BLOCK * max(1, SCAN_VALUES // BLOCK // max(space.d, 8))
@@ -218,7 +227,7 @@ cdef inline void scan_for_all(
     cdef Py_ssize_t q = 0, count, share = 0, stride = round_up(n, BLOCK)
     cdef const char* ahead = rows.data + (first + n) * rows.row_step
     cdef bint likely = first + n <= 32 * min(pools[0].bench.k, rows.n)
-    if layout.members == NULL and are_adjacent(rows) and outgrows_cache(layout):
+    if is_streamed(layout):
         share = ceil_div(n * rows.row_step, n_pools)  # of the next rows, to fetch meanwhile
     while q < n_pools:
         count = POINTS_TOGETHER if layout.space.d > 8 and q + POINTS_TOGETHER <= n_pools else 1
@@ -265,7 +274,7 @@ cdef inline void meet_together(
     for i in range(8 // VECTORS_TOGETHER):
         sum_lanes(
             norm, FLOAT64, VECTORS_TOGETHER, sources + i * VECTORS_TOGETHER, POINTS_TOGETHER, points,
-            padded & ~7, 1, &lanes[i * VECTORS_TOGETHER],
+            padded & ~7, 1, 0, &lanes[i * VECTORS_TOGETHER],
         )
     for i in range(POINTS_TOGETHER):
         offer_eight(pools[i], add_up_eight(norm, &lanes[8 * i]), rows, n)
@@ -278,8 +287,11 @@ cdef void scan_by_row(
     cdef const Space* space = &layout.space
     cdef const void* sources[9]
     cdef double[8] rows
-    cdef Py_ssize_t i, q = 0
+    cdef Py_ssize_t i, q = 0, lead = 0
     cdef Kind kind
+    cdef vd norms
+    if is_streamed(layout) and scans_in_place(layout, n_pools):
+        lead = 4 * layout.rows.row_step + 8192
     for i in range(8):
         rows[i] = member(layout, first + min(i, n - 1))
     kind = find_points(layout, rows, 8, n_pools >= POINTS_TOGETHER, room, sources)
@@ -292,7 +304,8 @@ cdef void scan_by_row(
             meet_together(LARGEST, pools + q, sources, rows, n, space.padded)
         q += POINTS_TOGETHER
     for q in range(q, n_pools):
-        offer_eight(pools[q], norms_together(kind, space.norm, sources, n, pools[q].point, space.d), rows, n)
+        norms, lead = norms_together(kind, space.norm, sources, n, pools[q].point, space.d, lead), 0
+        offer_eight(pools[q], norms, rows, n)
 
 
 cdef void search_rows(

@@ -6,26 +6,8 @@ cdef enum:
     CACHED_CYCLES = 1 << 14  # a screen this short reads at most 512 KB
     BATCH_BYTES = 12 << 20  # the most pool memory in a batch
     ORDERED_TOGETHER = 1 << 19  # queries put in order of home leaf at a time
-    TRIAL_COLUMNS = 32  # the most that _plan.py tries a tree on
 
 MOST_TREE_COLUMNS, VECTOR_LANES = TRIAL_COLUMNS, LANES
-
-
-cdef double cycles_per_query(const Layout* layout, Py_ssize_t k) noexcept nogil:
-    """A rough cost, only to decide on threads: results never depend on it."""
-    cdef double n = layout.n_members
-    if layout.floats_only:
-        return n * layout.cell_d
-    if way_of(layout, k) == SCREEN:
-        return n * (layout.cell_d + 8) / (128 if layout.tree.n_nodes else 32)
-    if way_of(layout, k) == WALK:
-        return layout.space.d * (300 + 20 * min(n, k))
-    return n * (layout.space.d + 4) / 2
-
-
-cdef inline bint skims(const Layout* layout, int shares, Py_ssize_t n_queries, Py_ssize_t k) noexcept nogil:
-    """Whether even one of so many shares of the rows would be scanned in float32."""
-    return way_of(layout, k) == SCAN and pays_to_skim(layout, layout.n_members // shares, n_queries, k)
 
 
 cdef struct Joining:
@@ -81,19 +63,8 @@ cdef class Searcher:
         return self.counts[0], self.counts[1], self.counts[2]
 
     cpdef double weight(self, Py_ssize_t n, Py_ssize_t k) noexcept:
-        """What a call with n queries adds to `asked`. Reading the rows at all costs about 4 queries.
-
-        The larger k is, the less of a scan any structure saves, and the less a query counts.
-        """
-        cdef const Space* space = &self.layouts.space
-        cdef double saved = 1
-        if space.family != MINKOWSKI:
-            saved -= share_of_scan(self.layouts, self.n_rows, k)
-        if space.d <= TRIAL_COLUMNS and 3 * k <= self.n_rows:  # a tree or links may still pay
-            saved = max(saved, 0.5)
-        if skims(self.layouts, 4, n, k):
-            n //= 4  # in float32, that many share the cost of one
-        return (n + 4) * min(max(1.25 * saved, 0), 1)
+        """What a call with n queries adds to `asked`."""
+        return weight_of_call(self.layouts, self.n_rows, n, k)
 
     cdef int answer(self, Request* request, object n_jobs, object progress) except -1:
         """Answer request.queries.rows, a run of queries at a time."""
@@ -103,24 +74,29 @@ cdef class Searcher:
         cdef double cycles = 0, shared = 0
         cdef int threads, faults
         cdef bint by_rows
+        cdef Way way
         cdef Desk sketch
         cdef list owner = None
         cdef void* block = NULL
         request.n_layouts = self.n_layouts
         for i in range(self.n_layouts):
-            cycles += cycles_per_query(self.layouts + i, k)
-            if way_of(self.layouts + i, k) != WALK:
-                shared += cycles_per_query(self.layouts + i, k)
+            way = way_for(request, self.layouts + i)
+            cycles += cycles_per_query(self.layouts + i, way, k)
+            shared += 0 if way == WALK else cycles_per_query(self.layouts + i, way, k)
         threads = threads_for(n_jobs, n * (cycles + 100 * k))
-        request.flocks = way_of(main, k) == WALK and may_flock(main, n, k)
+        way = way_for(request, main)
+        request.flocks = way == WALK and may_flock(main, n, k)
         request.batch = FLOCK if request.flocks or ticket_room(k, k) else 1
         if shared:
-            pool_bytes = 40 * most_waiting(&main.space, k, way_of(main, k) == SCREEN) + 16 * k + 14 * rows.d
+            pool_bytes = 40 * most_waiting(&main.space, k, way == SCREEN) + 16 * k + 14 * rows.d
             request.batch = min(n, LARGEST_BATCH, max(1, BATCH_BYTES // pool_bytes))
-            if not main.tree.n_nodes and shared < CACHED_CYCLES:
+            if way == SCAN and pays_to_skim(main, main.n_members, n, k):
+                request.batch = min(request.batch, MOST_SKIMMED)
+            elif not main.tree.n_nodes and shared < CACHED_CYCLES:
                 request.batch = min(request.batch, SMALL_BATCH)
         # Few queries share the rows instead, if each thread's share is worth its own k neighbours.
-        by_rows = threads > 1 and n <= request.batch and (n <= 16 * threads or skims(main, 2 * threads, n, k))
+        by_rows = way == SCAN and n <= 64 and pays_to_skim(main, main.n_members // threads, n, k)
+        by_rows = threads > 1 and n <= request.batch and (n <= 16 * threads or by_rows)
         by_rows &= shared > threads * (20000.0 + 300 * k) and not request.post
         if not by_rows:
             threads = min(threads, n)
@@ -244,7 +220,7 @@ cdef class Searcher:
 
     def pairing_gap(self, Py_ssize_t k):
         """How far beyond a row's k-th neighbour its mailbox would reach. Infinite if it can have none."""
-        if self.n_layouts > 1 or way_of(self.layouts, k + 1) != SCREEN:
+        if self.n_layouts > 1 or way_of(self.layouts, self.n_rows, k + 1) != SCREEN:
             return INFINITY
         return pairing_error(self.layouts) * (1 + first_caution(&self.layouts.space))
 

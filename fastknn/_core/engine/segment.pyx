@@ -64,7 +64,7 @@ cdef struct Layout:
     int32_t* sizes  # if the rows are their own codes: each slot's Code.size
     double lowest_code, highest_code  # and the values that a query's codes can hold as they are
     Py_ssize_t n_cells, cell_d  # cell_d: columns of the cells' points
-    bint eager  # for tests: skim, flock and echo wherever that is possible
+    bint eager  # for tests: use what is built, and skim, flock or echo, where that would not pay
     bint mixed  # the byte codes are of mixed gaps: see mix.pyx
     bint floats_only  # the cells have no byte codes
 

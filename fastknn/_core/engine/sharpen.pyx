@@ -16,7 +16,7 @@ cdef inline void sharpen(Pool* pool, const Layout* layout) noexcept nogil:
             prefetch_values(layout, <Py_ssize_t>pool.rows[j])
         for j in range(4):
             sources[j] = rows.data + <Py_ssize_t>pool.rows[i + min(j, n - 1)] * rows.row_step
-        vd_store(squares, norms_together(rows.kind, SQUARES, sources, n, pool.values, rows.d))
+        vd_store(squares, norms_together(rows.kind, SQUARES, sources, n, pool.values, rows.d, 0))
         for j in range(n):
             length = layout.lengths[<Py_ssize_t>pool.rows[i + j]]
             key = 2 - (length * length + 1 - squares[j]) / length

@@ -1,5 +1,5 @@
-# A scan in float32, for a handful of queries and nothing built. The tile's roles are swapped: the queries
-# make its panel, and the rows go by as they are stored.
+# A scan in float32, which needs nothing built: for few queries, or few rows. The tile's roles are swapped:
+# the queries make its panel, and the rows go by as they are stored.
 #
 # Points are taken from an origin among the queries, or from 0 where float32 rows are read in place. As in
 # bounds.pyx, rounding them moves a distance by under a query's `drift`, and summing by a share under `blur`.
@@ -8,10 +8,9 @@
 # No query is near float32's limit, so a row that overflows is far away, and its sum is infinite, never NaN.
 
 cdef enum:
-    MOST_SKIMMED = 64  # queries: more would repay byte codes
-
-
-cdef double[8] COUNTING = [0, 1, 2, 3, 4, 5, 6, 7]
+    MOST_SKIMMED = 96  # queries that share a pass over the rows: whole vectors, and whole tiles
+    SKIM_WORDS = 16
+    SKIM_STRIP = 32 * SKIM_WORDS
 
 
 cdef struct Skim:
@@ -24,6 +23,10 @@ cdef struct Skim:
     double* room
     const char* ahead  # later rows come from memory meanwhile, so many lines for each 16 columns
     Py_ssize_t lines
+    float* sums  # for each LANES queries, a line for each row of the strip
+    float* least
+    Py_ssize_t strip, credit  # credit: the offers left before it gives up
+    bint adjacent
     double blur
     double[MOST_SKIMMED] drifts
     float[MOST_SKIMMED] limits
@@ -33,23 +36,20 @@ cdef inline bint skims_in_place(const Layout* layout) noexcept nogil:
     return layout.rows.kind == FLOAT32 and reads_in_place(layout)
 
 
-cdef inline bint pays_to_skim(
-    const Layout* layout, Py_ssize_t n, Py_ssize_t n_queries, Py_ssize_t k
-) noexcept nogil:
-    """Against a float64 scan of n rows. k is 0 for a radius, whose answers may be any share of the rows."""
-    cdef double d = layout.space.d, saved
-    if layout.space.family >= MINKOWSKI or n_queries > MOST_SKIMMED:
-        return False
-    if layout.lengths != NULL and layout.rows.traits.flags & TINY:  # a length may have no inverse
-        return False
-    saved = n_queries * (d + 2) * 2.2 / LANES - ceil_div(n_queries, LANES) * (d + 3) * 0.6  # cycles a row
-    saved -= 0 if skims_in_place(layout) else 6 + d / 8
-    return layout.eager or k > 0 and d > 3 and saved * n > n_queries * (k + 2) * (400 + d)
+cdef inline Py_ssize_t skim_strip(const Layout* layout) noexcept nogil:
+    """The rows whose sums wait for their test. Ctrl-C waits for them too."""
+    return round_up(min(layout.n_members, <Py_ssize_t>SKIM_STRIP, (1 << 21) // layout.space.padded), 8)
 
 
-cdef inline Py_ssize_t skim_room(const Space* space, Py_ssize_t n_pools) noexcept nogil:
-    """In doubles."""
-    return (20 + round_up(min(n_pools, MOST_SKIMMED), LANES) // 2) * space.padded
+cdef Py_ssize_t carve_skim(Skim* skim, const Layout* layout, Py_ssize_t n_pools, char* base) noexcept nogil:
+    cdef uintptr_t cursor = <uintptr_t>base
+    cdef Py_ssize_t padded = layout.space.padded, lanes = round_up(min(n_pools, MOST_SKIMMED), LANES)
+    skim.layout, skim.strip = layout, skim_strip(layout)
+    skim.room, skim.origins = <double*>carve(&cursor, 64 * padded), <double*>carve(&cursor, 64 * padded)
+    skim.floats, skim.panel = <float*>carve(&cursor, 32 * padded), <float*>carve(&cursor, 4 * lanes * padded)
+    skim.sums = <float*>carve(&cursor, 4 * lanes * skim.strip)
+    skim.least = <float*>carve(&cursor, 4 * LANES * skim.strip)
+    return cursor - <uintptr_t>base
 
 
 cdef inline void set_limit(Skim* skim, const Pool* pool, Py_ssize_t q) noexcept nogil:
@@ -61,7 +61,15 @@ cdef inline void set_limit(Skim* skim, const Pool* pool, Py_ssize_t q) noexcept 
 cdef bint start_skim(Skim* skim, Pool** pools, Py_ssize_t n_pools) noexcept nogil:
     """Fill the panel. False if a query is beyond float32's range."""
     cdef Py_ssize_t q, j, d = skim.layout.space.d, padded = skim.layout.space.padded
+    cdef const Layout* layout = skim.layout
     cdef double length
+    skim.stored, skim.origin = layout[0], NULL if skims_in_place(layout) else pools[0].point
+    skim.stored.space.family, skim.stored.lengths = EUCLIDEAN, NULL
+    for j in range(8 if skim.origin else 0):
+        memcpy(skim.origins + j * d, skim.origin, 8 * d)
+    skim.adjacent, skim.lines = layout.members == NULL and are_adjacent(&layout.rows), 0
+    if is_streamed(layout):
+        skim.lines = ceil_div(2 * layout.rows.item_size, ceil_div(n_pools, LANES))  # 8 x 16 values in all
     skim.blur = (padded + 8) * 2.0**-23
     memset(skim.panel, 0, 4 * d * round_up(n_pools, LANES))
     for q in range(MOST_SKIMMED):
@@ -109,37 +117,15 @@ cdef inline void find_floats(const Skim* skim, const double* numbers, const void
         rows[i] = out
 
 
-cdef void offer_skimmed(
-    Skim* skim, Pool* pool, Py_ssize_t q, const float* sums, const double* numbers, Py_ssize_t n
-) noexcept nogil:
-    """Offer n <= 8 rows to query q, from its lane of their sums."""
-    cdef Norm norm = skim.layout.space.norm
-    cdef Py_ssize_t i, start = pool.count
-    cdef double reach = pool.reach
-    cdef double[8] keys
-    cdef vd length, low, high, drift = vd_set(skim.drifts[q])
-    for i in range(8):
-        keys[i] = sums[i * LANES]
-    length = vd_sqrt(vd_load(keys)) if norm == SQUARES else vd_load(keys)
-    low = vd_max(vd_sub(vd_mul(vd_min(length, vd_set(1e18)), vd_set(1 - skim.blur)), drift), vd_set(0))
-    high = vd_mul_add(length, vd_set(1 + skim.blur), drift)
-    high = vd_min(term(norm, high), vd_set(DBL_MAX))
-    offer_lanes(pool, term(norm, low), high, vd_load(numbers), first_lanes(n))
-    offered(pool, start)
-    if pool.reach != reach:
-        set_limit(skim, pool, q)
-
-
-cdef inline unsigned skim_tile(
+cdef inline void skim_tile(
     Operation op, Skim* skim, const void** rows, Py_ssize_t first, float* out
 ) noexcept nogil:
-    """Sum 8 rows against LANES queries from the `first`. Returns a mask of those that any row may suit."""
+    """Sum 8 rows against LANES queries from the `first`."""
     cdef Py_ssize_t w, d = skim.layout.space.d
     cdef Operands operands = Operands(
         <int32_t*>skim.panel + first * d, LANES, <const int32_t**>rows, 1, d, 0, 0
     )
     cdef vi[8] sums
-    cdef vf least
     cdef int i
     for i in range(8):
         sums[i] = vi_set(0)
@@ -150,62 +136,146 @@ cdef inline unsigned skim_tile(
         tile(op, 1, 8, &operands, w, min(w + 16, d), sums)
     for i in range(8):
         vi_store(out + i * LANES, sums[i])
-        least = vf_min(least, as_floats(sums[i])) if i else as_floats(sums[i])
-    return vf_le(least, vf_load(&skim.limits[first]))
+
+
+cdef void sum_skimmed(Skim* skim, Py_ssize_t n_pools, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
+    """For each LANES queries, write a line of sums for each of n members."""
+    cdef const Layout* layout = skim.layout
+    cdef Py_ssize_t i, j, first
+    cdef const void* rows[9]
+    cdef double[8] numbers
+    cdef float* out
+    for i in range(0, n, 8):
+        skim.ahead = layout.rows.data + (start + i + 8) * layout.rows.row_step + 4096
+        if skim.adjacent and i + 8 <= n and layout.lengths == NULL:
+            find_adjacent_floats(skim, start + i, rows)
+        else:
+            for j in range(8):
+                numbers[j] = member(layout, start + min(i + j, n - 1))
+            find_floats(skim, numbers, rows)
+        first = 0
+        while first < n_pools:
+            out = skim.sums + first * skim.strip + i * LANES
+            if layout.space.norm == SQUARES:
+                skim_tile(FLOAT_SQUARES, skim, rows, first, out)
+            elif layout.space.norm == ABSOLUTES:
+                skim_tile(FLOAT_ABSOLUTES, skim, rows, first, out)
+            else:
+                skim_tile(FLOAT_LARGEST, skim, rows, first, out)
+            first += LANES
+
+
+cdef inline vd most_key(const Skim* skim, Py_ssize_t q, vd length) noexcept nogil:
+    length = vd_mul_add(length, vd_set(1 + skim.blur), vd_set(skim.drifts[q]))
+    return vd_min(term(skim.layout.space.norm, length), vd_set(DBL_MAX))
+
+
+cdef void open_lanes(
+    Skim* skim, Pool** pools, Py_ssize_t first, Py_ssize_t count, Py_ssize_t n
+) noexcept nogil:
+    """Set the reach of `count` queries from the first strip, of n >= k rows that no query excludes.
+
+    The k-th least of some groups' least sums is that of a row which k - 1 others are no farther than.
+    """
+    cdef const Space* space = &skim.layout.space
+    cdef const float* sums = skim.sums + first * skim.strip
+    cdef Py_ssize_t i, q, k = pools[0].bench.k, groups = min(n, 3 * k)
+    cdef float* least = skim.least
+    cdef vi x
+    for q in range(groups):
+        x, i = vi_load(sums + q * LANES), q + groups
+        while i < n:
+            x, i = vi_min(x, vi_load(sums + i * LANES)), i + groups  # their bits are in order
+        vi_store(least + q * LANES, x)
+    sort_lanes(<int32_t*>least, groups)
+    for q in range(first, first + count):
+        narrow(
+            pools[q], space,
+            vd_least(most_key(skim, q, vd_set(length_of_key(space, least[(k - 1) * LANES + q - first])))),
+        )
+        set_limit(skim, pools[q], q)
+
+
+cdef void offer_skimmed(
+    Skim* skim, Pool* pool, Py_ssize_t q, const double* sums, const double* numbers, Py_ssize_t n
+) noexcept nogil:
+    cdef Norm norm = skim.layout.space.norm
+    cdef Py_ssize_t i, start = pool.count
+    cdef double reach = pool.reach
+    cdef vd length, low
+    for i in range(0, n, 8):
+        length = vd_load_n(sums + i, n - i, 0)
+        length = vd_sqrt(length) if norm == SQUARES else length
+        low = vd_sub(vd_mul(vd_min(length, vd_set(1e18)), vd_set(1 - skim.blur)), vd_set(skim.drifts[q]))
+        low = term(norm, vd_max(low, vd_set(0)))
+        offer_lanes(pool, low, most_key(skim, q, length), vd_load(numbers + i), first_lanes(n - i))
+    # A reach within the rounding may be 0, at which only a float64 scan can end.
+    skim.credit -= (pool.count - start) * (
+        1 if reach > key_of_length(&skim.layout.space, 2 * skim.drifts[q]) else 3 * pool.bench.k
+    )
+    offered(pool, start)
+    if pool.reach != reach:
+        set_limit(skim, pool, q)
+
+
+cdef void sift_lanes(
+    Skim* skim, Pool** pools, Py_ssize_t first, Py_ssize_t count, Py_ssize_t start, Py_ssize_t n
+) noexcept nogil:
+    """Offer the n members from `start` to those of `count` queries whose limit they are within."""
+    cdef const float* sums = skim.sums + first * skim.strip
+    cdef vi mask, above = vi_add(vi_load(&skim.limits[first]), vi_set(1)), occupied = vi_set(0)
+    cdef uint32_t[SKIM_WORDS * LANES] masks  # in each query's lane, a bit for each of 32 rows
+    cdef uint32_t[LANES] words  # a bit for each of its masks that has any
+    cdef double[SPAN] keys, numbers
+    cdef Py_ssize_t i, w, row, q, found
+    cdef uint32_t bits, left
+    for w in range((n - 1) >> 5, -1, -1):
+        mask = vi_set(0)
+        for row in range(min(n - 1, 32 * w + 31) & ~7, 32 * w - 1, -8):
+            for i in range(7, -1, -1):
+                mask = vi_count_lt(vi_add(mask, mask), vi_load(sums + (row + i) * LANES), above)
+        vi_store(&masks[w * LANES], mask)
+        occupied = vi_count_lt(vi_count_lt(vi_add(occupied, occupied), mask, vi_set(0)), vi_set(0), mask)
+    vi_store(words, occupied)
+    for q in range(count):
+        left, found = words[q], 0
+        while left:
+            w, left = first_bit(left), left & (left - 1)
+            bits = masks[w * LANES + q]
+            while bits:
+                row, bits = 32 * w + first_bit(bits), bits & (bits - 1)
+                keys[found] = sums[row * LANES + q]
+                numbers[found] = member(skim.layout, start + min(row, n - 1))
+                found += row < n  # the last row was summed again, to make 8
+            if found > SPAN - 32 or not left:
+                offer_skimmed(skim, pools[first + q], first + q, keys, numbers, found)
+                found = 0
 
 
 cdef Py_ssize_t skim_rows(
     Pool** pools, Py_ssize_t n_pools, const Layout* layout, Py_ssize_t start, Py_ssize_t stop, double* room
 ) noexcept nogil:
     """Offer the members from `start` on. Returns where it ended: early, if float32 rules out too few."""
-    cdef Py_ssize_t i, q, first, n, padded = layout.space.padded, k = pools[0].bench.k, work = 0
-    cdef Py_ssize_t credit = n_pools * (12 * k + 24)  # of offers: what a shrinking reach needs, and more
-    cdef const void* rows[9]
-    cdef double[8] numbers
-    cdef float[8 * LANES] sums
-    cdef unsigned mask
-    cdef bint adjacent = layout.members == NULL and are_adjacent(&layout.rows)
+    cdef Py_ssize_t first, count, n, k = pools[0].bench.k, seen = 0, work = 0
+    cdef bint opens = pools[0].bench.groups == NULL and k <= min(stop - start, skim_strip(layout))
     cdef Skim skim
-    skim.layout, skim.stored, skim.origin = layout, layout[0], NULL
-    skim.stored.space.family, skim.stored.lengths = EUCLIDEAN, NULL
-    skim.room, skim.origins = room, room + 8 * padded
-    skim.floats, skim.panel = <float*>(room + 16 * padded), <float*>(room + 20 * padded)
-    if not skims_in_place(layout):
-        skim.origin = pools[0].point
-        for i in range(8):
-            memcpy(skim.origins + i * layout.space.d, skim.origin, 8 * layout.space.d)
+    carve_skim(&skim, layout, n_pools, <char*>room)
     if not start_skim(&skim, pools, n_pools):
         return start
-    skim.lines = 0
-    if adjacent and outgrows_cache(layout):
-        skim.lines = ceil_div(2 * layout.rows.item_size, ceil_div(n_pools, LANES))  # 8 x 16 values in all
-    while start < stop and credit > 0:
-        skim.ahead = layout.rows.data + (start + 8) * layout.rows.row_step + 2048
-        n = min(8, stop - start)
-        if adjacent and n == 8 and layout.lengths == NULL:
-            vd_store(numbers, vd_add(vd_set(start), vd_load(COUNTING)))
-            find_adjacent_floats(&skim, start, rows)
-        else:
-            for i in range(8):
-                numbers[i] = member(layout, start + min(i, n - 1))
-            find_floats(&skim, numbers, rows)
+    skim.credit = n_pools * (12 * k + 24)  # what a shrinking reach needs, and more
+    while start < stop and skim.credit > 0:
+        n = min(stop - start, skim.strip if opens else min(max(seen, 32), skim.strip))
+        sum_skimmed(&skim, n_pools, start, n)
         first = 0
         while first < n_pools:
-            if layout.space.norm == SQUARES:
-                mask = skim_tile(FLOAT_SQUARES, &skim, rows, first, sums)
-            elif layout.space.norm == ABSOLUTES:
-                mask = skim_tile(FLOAT_ABSOLUTES, &skim, rows, first, sums)
-            else:
-                mask = skim_tile(FLOAT_LARGEST, &skim, rows, first, sums)
-            while mask:
-                q, mask = first + first_bit(mask), mask & (mask - 1)
-                offer_skimmed(&skim, pools[q], q, &sums[q - first], numbers, n)
-                # A reach within the rounding may be 0, at which only a float64 scan can end.
-                credit -= 1 if pools[q].reach > key_of_length(&layout.space, 2 * skim.drifts[q]) else 3 * k
+            count = min(n_pools - first, LANES)
+            if opens and seen == 0:
+                open_lanes(&skim, pools, first, count, n)
+            sift_lanes(&skim, pools, first, count, start, n)
             first += LANES
-        start, work = start + n, work + padded * n_pools
-        credit += n_pools * (start & 127 < 8)  # and one a query for every 128 rows
-        if work > 1 << 16:
+        start, seen, work = start + n, seen + n, work + n * n_pools * layout.space.padded
+        skim.credit += n_pools * n // 128
+        if work > 1 << 19:
             work = 0
             if stopped():
                 return stop

@@ -1,0 +1,96 @@
+# Which way a call searches a segment, from rough costs in CPU cycles. No answer depends on them.
+
+cdef enum Way:
+    SCAN, WALK, SCREEN
+
+
+cdef enum:
+    TRIAL_COLUMNS = 32  # the most that _plan.py tries a tree on
+
+
+cdef inline double cycles_to_skim(const Layout* layout, Py_ssize_t n_queries) noexcept nogil:
+    """For each row and query."""
+    cdef Py_ssize_t batch = min(n_queries, MOST_SKIMMED)
+    cdef double d = layout.space.d, tile = (d + 3) * (0.7 if layout.space.norm == SQUARES else 1.1)
+    return (ceil_div(batch, LANES) * tile + (0 if skims_in_place(layout) else 6 + d / 4)) / batch
+
+
+cdef inline bint pays_to_skim(
+    const Layout* layout, Py_ssize_t n, Py_ssize_t n_queries, Py_ssize_t k
+) noexcept nogil:
+    """Against a float64 scan of n rows. k is 0 for a radius, whose answers may be any share of the rows."""
+    cdef double d = layout.space.d, saved
+    if layout.space.family >= MINKOWSKI or n_queries == 0:
+        return False
+    if layout.lengths != NULL and layout.rows.traits.flags & TINY:  # a length may have no inverse
+        return False
+    saved = (d + 2) * 2.4 / LANES - cycles_to_skim(layout, n_queries)
+    if layout.rows.n * d * layout.rows.item_size > 1 << 24 and not scans_in_place(layout, n_queries):
+        saved += d * min(layout.rows.item_size, 4) / 4 / n_queries  # the scan waits for memory as it converts
+    saved *= n
+    return layout.eager or k > 0 and d > 3 and saved > k * (25 + 0.6 * d) + 1000 / n_queries
+
+
+cdef inline bint screens_exactly(const Layout* layout) noexcept nogil:
+    return are_own_codes(layout) or layout.space.family == MANHATTAN and has_range(&layout.rows.traits)
+
+
+cdef inline double share_of_scan(const Layout* layout, Py_ssize_t n, Py_ssize_t k) noexcept nogil:
+    """The cost of bounding and measuring k rows, over that of a scan of all n. k is 0 for a radius."""
+    cdef Py_ssize_t d = layout.space.d
+    cdef double scan = 12 + d * (1 if LANES == 16 else 1.5)  # it gains more than the screen from wide vectors
+    return k * (250.0 if screens_exactly(layout) else 500.0 + 3 * d) / (n * scan)
+
+
+cdef inline double screen_gain(
+    const Layout* layout, Py_ssize_t n, Py_ssize_t n_queries, Py_ssize_t k
+) noexcept nogil:
+    """What bytes save a query on n rows against float32. They cost more to set up, and leave more doubt."""
+    cdef double d = layout.space.d, coarse = 1 if NARROW_SUMS else 0.25
+    cdef double doubt = 0 if screens_exactly(layout) else coarse * (20 + d / 2)
+    cdef double fixed = 500 + (1.5 + 2.5 * coarse) * d + k * doubt
+    return n * (cycles_to_skim(layout, n_queries) - (d + 12) * 0.22 / LANES) - fixed
+
+
+cdef inline Way way_of(const Layout* layout, Py_ssize_t n_queries, Py_ssize_t k) noexcept nogil:
+    cdef Py_ssize_t n = layout.n_members
+    if not layout.n_cells:
+        return WALK if layout.tree.n_nodes else SCAN
+    if layout.floats_only:
+        return SCREEN
+    if share_of_scan(layout, layout.rows.n, k) > 1:
+        return SCAN
+    if n_queries < LANES or layout.tree.n_nodes or layout.eager or not pays_to_skim(layout, n, n_queries, k):
+        return SCREEN
+    return SCREEN if screen_gain(layout, n, n_queries, k) > 0 else SCAN
+
+
+cdef double cycles_per_query(const Layout* layout, Way way, Py_ssize_t k) noexcept nogil:
+    """Only to decide on threads, and on looking for equal queries."""
+    cdef double n = layout.n_members
+    if layout.floats_only:
+        return n * layout.cell_d
+    if way == SCREEN:
+        return n * (layout.cell_d + 8) / (128 if layout.tree.n_nodes else 32)
+    if way == WALK:
+        return layout.space.d * (300 + 20 * min(n, k))
+    return n * (layout.space.d + 4) / 2
+
+
+cdef double weight_of_call(const Layout* layout, Py_ssize_t n, Py_ssize_t n_queries, Py_ssize_t k) noexcept:
+    """How far a call on n rows goes to repay a build, in queries that scan them in float64.
+
+    Reading the rows at all costs about 4. The larger k is, the less of a scan any structure saves.
+    """
+    cdef double d = layout.space.d, saved = 1, gain, build
+    cdef bint may_walk = d <= TRIAL_COLUMNS and 3 * k <= n
+    if layout.space.family != MINKOWSKI:
+        saved -= share_of_scan(layout, n, k)
+    saved = min(max(1.25 * saved, 0.625 * may_walk), 1)
+    if n_queries > 1 and pays_to_skim(layout, n, n_queries, k):
+        gain = n * cycles_to_skim(layout, n_queries) * (1 if may_walk else 0.2)  # links may pay anywhere
+        gain = max(gain, screen_gain(layout, n, n_queries, k))
+        build = (n * (50 + 2 * d) + 200_000) * (3 if may_walk else 0.75)  # a tree takes a trial too
+        if n_queries * gain < build:  # this call alone would not repay it
+            return (n_queries * gain / (n * (d + 2) * 2.4 / LANES) + 4) * saved
+    return (n_queries + 4) * saved
