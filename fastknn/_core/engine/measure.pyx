@@ -49,9 +49,9 @@ cdef inline bint outgrows_cache(const Layout* layout) noexcept nogil:
 
 
 cdef inline void prefetch_values(const Layout* layout, Py_ssize_t row) noexcept nogil:
-    prefetch_row(&layout.rows, row)
-    if layout.lengths != NULL:
+    if layout.lengths != NULL:  # first, as the last of many may be dropped
         prefetch(layout.lengths + row)
+    prefetch_row(&layout.rows, row)
 
 
 cdef inline void keep_pinned(Pool* pool) noexcept nogil:
