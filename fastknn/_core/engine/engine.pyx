@@ -9,7 +9,8 @@
                               +--> pairs    query_self: sweep, but each pair only once --------+
 
 Everything left of the pool only bounds a row's *key*: its distance, squared for the Euclidean family.
-The pool turns the few rows that remain into exact distances (measure, metrics) and sorts them (order).
+The pool turns the few that remain into exact distances (measure, metrics) and sorts them (order, network).
+A desk chooses among the searches by their costs (ways), and equal queries share one answer (echo).
 The parts are included rather than cimported, so that the C compiler can inline across them.
 """
 
