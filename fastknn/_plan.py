@@ -42,7 +42,7 @@ def first_review(segment: Segment) -> float:
     """The queries that a plain scan serves before anything is built."""
     n, d = segment.shape
     if forced:
-        return 0
+        return -math.inf
     scan = _scan_cycles(segment)
     if segment.norm in POWERS and d > TREE_COLUMNS:  # a scan might have to measure most rows
         return PYTHON_CYCLES / (1 + n * segment.measuring_cycles / 4)

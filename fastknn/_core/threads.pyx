@@ -3,7 +3,6 @@
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.object cimport PyObject
 from cython.parallel cimport parallel, threadid
-from libc.math cimport INFINITY
 from openmp cimport omp_get_max_threads, omp_get_num_procs, omp_get_wtime
 
 import os
@@ -22,6 +21,7 @@ cdef extern from "os.h" nogil:
 
 # Short enough for Ctrl-C to feel instant, long enough that waiting for the GIL (5 ms) costs little.
 cdef double POLL_SECONDS = 0.04
+cdef double WAKING_CYCLES = 4e4  # what a team of workers costs, even with free cores
 
 runtime = OPENMP_RUNTIME.decode()
 
@@ -72,13 +72,13 @@ cpdef void note_delay(double seconds, double now) noexcept:
 
 
 cpdef double least_for_team(double now) noexcept:
-    """In cycles. Even with free cores, waking the workers costs a few microseconds."""
-    return 2e7 if now < crowded_until else 4e4
+    """In cycles."""
+    return 2e7 if now < crowded_until else WAKING_CYCLES
 
 
 cdef int threads_for(object n_jobs, double cycles) except -1:
     """For a job of roughly so many cycles."""
-    if cycles < least_for_team(INFINITY) or not forced_limit and cycles < least_for_team(omp_get_wtime()):
+    if cycles < WAKING_CYCLES or not forced_limit and cycles < least_for_team(omp_get_wtime()):
         return 1
     return thread_count(n_jobs)
 

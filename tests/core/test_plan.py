@@ -74,6 +74,12 @@ def test_a_handful_of_queries_is_skimmed(shape, metric):
     assert 0 < index._state[0].work[1] < len(Q) * len(X) / 20
 
 
+@pytest.mark.parametrize(("n", "k", "builds"), [(150, 40, False), (N, 1, True)])
+def test_many_queries_build_only_where_bytes_beat_float32(n, k, builds):
+    X, Q = sample("normal", 64, n, n_queries=300)
+    assert is_built(check_query(X, Q, k, index=Index(X))) == builds
+
+
 @pytest.mark.parametrize("d", [3, 12, 64])
 def test_single_queries_add_up_to_a_build(d):
     X, Q = sample("normal", d, n_queries=300)
@@ -272,7 +278,7 @@ def test_small_calls_add_up_to_links():
 @pytest.mark.parametrize(("spread", "is_projected"), [(0.2, True), (5, False)])
 def test_wide_clusters_are_projected_if_they_stand_apart(monkeypatch, spread, is_projected):
     rng, projected = np.random.default_rng(0), Mock(wraps=_runtime.engine.projected)
-    data = rng.normal(size=(160, 400))[rng.integers(160, size=N)] + spread * rng.normal(size=(N, 400))
+    data = rng.normal(size=(160, 400))[rng.integers(160, size=9000)] + spread * rng.normal(size=(9000, 400))
     monkeypatch.setattr(_runtime.engine, "projected", projected)
     check_query(data[8:], data[:8], K, index=Index(data[8:]).prepare())
     assert projected.called == is_projected

@@ -15,6 +15,10 @@ def rng():
     return np.random.default_rng(0)
 
 
+def members(index):
+    return index._state[1][0].built.shape[0]
+
+
 def pairs_looked_at(index):
     return index._state[0].work[0]
 
@@ -59,9 +63,37 @@ def test_rows_that_share_only_a_hash_stay_apart(force, rng):
     values = rng.random((600_000, 1))
     values[-1000:] = values[-2000:-1000]
     force("flocks + repeats")
-    np.testing.assert_array_equal(Index([[0.0]], metric="manhattan").query(values)[0], values)
+    index = Index([[0.0]], metric="manhattan")
+    np.testing.assert_array_equal(index.query(values)[0], values)
+    assert pairs_looked_at(index) < len(values)
     force("tree + repeats")
-    np.testing.assert_array_equal(Index(values).query([[0.0]], len(values))[0], np.sort(values.T))
+    index = Index(values)
+    np.testing.assert_array_equal(index.query([[0.0]], len(values))[0], np.sort(values.T))
+    assert members(index) < len(values)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64, np.int8, np.int32])
+@pytest.mark.parametrize("levels", [(-1, 1), (0, 1)])
+def test_rows_that_differ_in_few_bits_are_all_linked(rng, dtype, levels):
+    X = rng.choice(levels, (1000, 16)).astype(dtype)[rng.integers(1000, size=30_000)]
+    assert members(Index(X).prepare()) == len(np.unique(X, axis=0))
+
+
+def test_parallel_rows_are_equal_under_cosine(rng):
+    X = np.eye(12)[rng.integers(12, size=3000)] * rng.uniform(1, 9, (3000, 1))
+    index = check_query(
+        X, X[:9] + rng.random((9, 12)), 5, "cosine", index=Index(X, metric="cosine").prepare()
+    )
+    assert members(index) == 12
+    check_self(X[:900], 80, None, "cosine", 2, Index(X[:900], metric="cosine"))
+
+
+def test_copies_that_stand_side_by_side_are_found(rng):
+    X = np.repeat(rng.random((2000, 3)), 40, axis=0)
+    index = Index(X).prepare()
+    assert members(index) == 2000
+    index.query(X, 50)
+    assert pairs_looked_at(index) < 2000 * 1000
 
 
 def test_query_self_on_more_copies_than_one_run_holds():

@@ -45,7 +45,7 @@ cdef void centre_block(void* context, Py_ssize_t item, int thread) noexcept nogi
 
 
 cdef const double* padded_copy(list owner, const double[::1] values, Py_ssize_t d) except NULL:
-    cdef double* copy = <double*>allocate(owner, 8 * d)
+    cdef double* copy = <double*>allocate(owner, 8 * round_up(d, 8))
     if len(values) != d:
         raise ValueError("the rows and the features don't match")
     vd_store(copy + ((d - 1) & ~7), vd_set(1))

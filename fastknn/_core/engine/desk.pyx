@@ -24,6 +24,7 @@ cdef struct Request:
 
 cdef struct Desk:
     bint ready, loaded
+    bint skims  # scan_room has room for that
     double caution  # for a batch's first search
     Bench bench
     Pool* pools
@@ -61,16 +62,18 @@ cdef Py_ssize_t furnish(const Request* request, Desk* desk, char* base) noexcept
     cdef const Layout* layout
     cdef Py_ssize_t i, batch = request.batch, depth = 0, m = 0, k = wanted(request), masks = 0
     cdef Py_ssize_t limit, waiting, room, lines, letters = request.post.room if request.post else 0
-    cdef Py_ssize_t scans = 0  # bytes
+    cdef Py_ssize_t scans = 0, skims = 0  # bytes
     cdef bint screens = request.post != NULL
     cdef Skim sketch
     cdef Pool pool
+    desk.skims = False
     for i in range(request.n_layouts):
         layout = request.layouts + i
         depth, m = max(depth, layout.tree.depth), max(m, layout.projection.m)
         screens |= way_for(request, layout) == SCREEN
         if way_for(request, layout) == SCAN:
-            scans = max(scans, 8 * scan_room(space, batch), carve_skim(&sketch, layout, batch, NULL))
+            scans, skims = 8 * scan_room(space, batch), max(skims, carve_skim(&sketch, layout, batch, NULL))
+            desk.skims |= pays_to_skim(layout, layout.n_members, batch, k)
     limit = max(most_waiting(space, k, screens), letters)
     waiting, room = limit + BURST, k + limit + BURST + 8
     lines = ticket_room(k, room) if batch > 2 else 0
@@ -81,7 +84,7 @@ cdef Py_ssize_t furnish(const Request* request, Desk* desk, char* base) noexcept
     desk.bench = Bench(
         request.layouts, False, 1, <double*>carve(&cursor, 64 * space.padded),
         <uint64_t*>carve(&cursor, 8 * masks),
-        <double*>carve(&cursor, 8 * (sort_spare(room) + 2 * letters + lines)),
+        <double*>carve(&cursor, 8 * (sort_spare(room) + 2 * letters + lines)),  # see follow_tickets
         <int32_t*>carve(&cursor, 4 * LANES * lines), lines, 0, request.groups, request.k, limit,
         0, 0, 0, &request.queries.rows,
     )
@@ -92,7 +95,7 @@ cdef Py_ssize_t furnish(const Request* request, Desk* desk, char* base) noexcept
     desk.flock = <Flock*>carve(&cursor, sizeof(Flock) * request.flocks)
     if request.flocks and base != NULL:
         desk.flock.rest = desk.flock.setbacks = 0
-    desk.scan_room = <double*>carve(&cursor, scans)
+    desk.scan_room = <double*>carve(&cursor, max(scans, skims * desk.skims))
     desk.screen = furnish_screen(&cursor, base != NULL, space.padded, batch, depth, m) if screens else NULL
     desk.guess = Guess(DBL_MAX, 0.5)
     desk.ready, desk.loaded, desk.scanned, desk.retried = True, False, 0, 0
@@ -187,7 +190,7 @@ cdef void scan_share(const Request* request, Desk* desk, Py_ssize_t start, Py_ss
     desk.scanned += n * (stop - start)
     for q in range(n):
         desk.active[q].trigger = min(desk.bench.limit, 2 * request.k)
-    if n <= MOST_SKIMMED and pays_to_skim(layout, stop - start, n, wanted(request)):
+    if desk.skims and n <= MOST_SKIMMED and pays_to_skim(layout, stop - start, n, wanted(request)):
         desk.bench.exact_keys = False
         start = skim_rows(desk.active, n, layout, start, stop, desk.scan_room)
         if not settle_batch(desk):

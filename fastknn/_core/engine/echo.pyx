@@ -21,8 +21,8 @@ cdef bint repeats_often(const Request* request, const Layout* queries, double cy
 cdef inline void trade_places(int64_t* indices, Py_ssize_t k, int64_t first, int64_t own) noexcept nogil:
     """Turn the first copy's neighbours among the other rows into those of a later copy.
 
-    No row is nearer to either than the two are to each other. So all that precede the later one are at that
-    distance, in row order, and the first goes in among them.
+    No row is nearer to either than the two are to each other: 0, or 1 for zero vectors under cosine. So
+    all that precede the later one are at that distance, in row order, and the first goes in among them.
     """
     cdef Py_ssize_t j
     for j in range(k):

@@ -182,7 +182,7 @@ cdef inline double euclidean(const double* a, const double* b, Py_ssize_t padded
 
 
 cdef inline bint multiplies_out(const Space* space) noexcept nogil:
-    """Whether the screen does."""
+    """Whether the float32 tile takes Minkowski's powers by multiplying."""
     return space.p == 3 or space.p == 4
 
 

@@ -59,7 +59,10 @@ cdef inline void issue_tickets(const Pool* pool, Py_ssize_t n, int bits, int32_t
 
 
 cdef inline bint follow_tickets(Pool* pool, int bits, const int32_t* lane, double* spare) noexcept nogil:
-    """False if they leave too much out of order, and the pool is still to be sorted."""
+    """False if they leave too much out of order, and the pool is still to be sorted.
+
+    `spare` holds two values for each ticket.
+    """
     cdef double* distances = pool.distances
     cdef double* found = pool.found
     cdef Py_ssize_t i, at, n = pool.kept

@@ -4,15 +4,21 @@
 cdef inline const char* identity_of(
     const Layout* layout, Py_ssize_t row, double* room, Py_ssize_t* size
 ) noexcept nogil:
-    """Bytes that are the same only for equal rows: those stored, if they will do."""
+    """Bytes that are the same only for equal rows: those stored, if they will do.
+
+    Under cosine, rows are equal if their unit vectors are. With one column, that is if their signs are.
+    """
     cdef const Rows* rows = &layout.rows
     cdef const char* stored = rows.data + row * rows.row_step
-    cdef bint is_sign = rows.d == 1 and layout.space.family == COSINE  # nothing else tells such rows apart
-    if rows.column_step == rows.item_size and not is_sign:
+    size[0] = 8 * rows.d
+    if layout.space.family == COSINE and rows.d == 1:
+        widen(rows.kind, stored, rows.column_step, 1, room)
+        room[0] = (room[0] > 0) - (room[0] < 0)
+    elif layout.space.family == COSINE or rows.column_step != rows.item_size:
+        read_values(layout, row, room)
+    else:
         size[0] = rows.d * rows.item_size
         return stored
-    widen(rows.kind, stored, rows.column_step, rows.d, room)
-    size[0], room[0] = 8 * rows.d, (room[0] > 0) - (room[0] < 0) if is_sign else room[0]
     return <const char*>room
 
 
@@ -24,7 +30,8 @@ cdef inline int32_t hash_of(const char* data, Py_ssize_t size) noexcept nogil:
         total = total << 8 | <uint8_t>data[j]
     for j in range(0, size - 7, 8):
         memcpy(&word, data + j, 8)
-        word = (word ^ word >> 32) * salt
+        word = (word ^ word >> 29) * salt
+        word = (word ^ word >> 32) * salt  # after one round, changes of sign in two words could cancel
         total, salt = total + (word ^ word >> 29), salt + 0x632BE59BD9B4E01AULL
     return ~<int32_t>(next_random(total ^ total >> 32) >> 33)
 
@@ -43,11 +50,19 @@ cdef inline Py_ssize_t slot_for(int32_t hashed, Py_ssize_t slots) noexcept nogil
     return <uint64_t>~hashed * slots >> 31
 
 
-cdef void match_hashes(int32_t* hashes, Py_ssize_t n, int32_t* table, Py_ssize_t slots) noexcept nogil:
-    """Replace each hash that occurred before by the position where it first did."""
-    cdef Py_ssize_t i, slot, first
-    memset(table, -1, 4 * slots)
-    for i in range(n):
+cdef inline Py_ssize_t slots_for(Py_ssize_t n) noexcept nogil:
+    return n + n // 2 + 1
+
+
+cdef void match_hashes(void* context, Py_ssize_t item, int _thread) noexcept nogil:
+    """Replace each hash that occurred before by the position where it first did. For one thread."""
+    cdef Pass* job = <Pass*>context
+    cdef Py_ssize_t i, slot, first, n = job.n, slots = slots_for(n)
+    cdef int32_t* hashes = <int32_t*>job.out
+    cdef int32_t* table = hashes + n
+    if item == 0:
+        memset(table, -1, 4 * slots)
+    for i in range(item * job.block, min(n, (item + 1) * job.block)):
         prefetch(table + slot_for(hashes[min(i + 32, n - 1)], slots))
         prefetch(hashes + table[slot_for(hashes[min(i + 12, n - 1)], slots)])
         slot = slot_for(hashes[i], slots)
@@ -77,18 +92,17 @@ cdef void confirm_matches(void* context, Py_ssize_t item, int thread) noexcept n
 
 cdef inline double cycles_to_match(const Layout* layout) noexcept nogil:
     """For each member."""
-    return 30 + layout.rows.d * layout.rows.item_size / 3.0
+    return 30 + layout.rows.d * (3 if layout.space.family == COSINE else layout.rows.item_size / 3.0)
 
 
 cdef int32_t* find_firsts(list owner, const Layout* layout, object n_jobs) except NULL:
     """For each member, the position among the members of the first that equals it; or rarely its own."""
-    cdef Py_ssize_t n = layout.n_members, slots = n + n // 2 + 1
+    cdef Py_ssize_t n = layout.n_members
     cdef int threads = threads_for(n_jobs, n * cycles_to_match(layout) / 2)
-    cdef int32_t* firsts = <int32_t*>allocate(owner, 4 * (n + slots))
+    cdef int32_t* firsts = <int32_t*>allocate(owner, 4 * (n + slots_for(n)))
     cdef Pass job = pass_over(owner, layout, n, threads, 16 * layout.space.padded, firsts)
     run(hash_members, &job, ceil_div(n, job.block), threads)
-    with nogil:
-        match_hashes(firsts, n, firsts + n, slots)
+    run(match_hashes, &job, ceil_div(n, job.block), 1)
     run(confirm_matches, &job, ceil_div(n, job.block), threads)
     return firsts
 
@@ -133,23 +147,37 @@ def mean_copies(Segment segment, n_jobs):
     return sample_repeats(segment.layout, n_jobs).copies
 
 
+cdef struct Links:
+    const int32_t* firsts
+    int32_t* next_copy
+    int32_t* later_copies
+
+
+cdef void link_copies(void* context, Py_ssize_t item, int _thread) noexcept nogil:
+    """From the last member back, each goes in right after its first. For one thread."""
+    cdef Pass* job = <Pass*>context
+    cdef Links links = (<Links*>job.out)[0]
+    cdef Py_ssize_t i, row, first, last = job.n - 1 - item * job.block
+    for i in range(last, max(last - job.block, -1), -1):
+        row, first = member(job.layout, i), member(job.layout, links.firsts[i])
+        links.next_copy[row], links.later_copies[row] = links.next_copy[first], links.later_copies[first]
+        links.next_copy[first] = links.next_copy[first] if row == first else row
+        links.later_copies[first] += row != first
+
+
 def without_repeats(Segment segment, n_jobs):
     """The segment with only the first of each set of equal rows as a member."""
     cdef Segment result = segment.clone()
     cdef const Layout* layout = &segment.layout
     cdef list temporary = []
-    cdef Py_ssize_t i, row, first, n = layout.rows.n
-    cdef const int32_t* firsts = find_firsts(temporary, layout, n_jobs)
+    cdef Py_ssize_t n = layout.rows.n
     cdef int32_t* next_copy = <int32_t*>allocate(result.owner, 8 * n)
-    cdef int32_t* later_copies = next_copy + n
+    cdef Links links = Links(find_firsts(temporary, layout, n_jobs), next_copy, next_copy + n)
+    cdef Pass job = pass_over(temporary, layout, layout.n_members, 1, 0, &links)
     with nogil:
-        memset(next_copy, -1, 4 * n)
-        memset(later_copies, 0, 4 * n)
-        for i in range(layout.n_members - 1, -1, -1):  # each goes in right after its first
-            row, first = member(layout, i), member(layout, firsts[i])
-            next_copy[row], later_copies[row] = next_copy[first], later_copies[first]
-            next_copy[first] = next_copy[first] if row == first else row
-            later_copies[first] += row != first
-    result.layout.next_copy, result.layout.later_copies = next_copy, later_copies
-    keep_firsts(result.owner, &result.layout, firsts)
+        memset(links.next_copy, -1, 4 * n)
+        memset(links.later_copies, 0, 4 * n)
+    run(link_copies, &job, ceil_div(job.n, job.block), 1)
+    result.layout.next_copy, result.layout.later_copies = links.next_copy, links.later_copies
+    keep_firsts(result.owner, &result.layout, links.firsts)
     return result

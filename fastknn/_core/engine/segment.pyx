@@ -237,15 +237,16 @@ cdef void set_zeros_aside(Layout* layout, int32_t* room) noexcept:
 
 
 cdef int keep_sample(list owner, Layout* layout, Py_ssize_t n) except -1:
-    """Leave at most n members: one from each equal run of them."""
-    cdef Py_ssize_t i, low, high, total = layout.n_members
+    """Leave at most n members: in order, and at random gaps, so that some are close together too."""
+    cdef Py_ssize_t i, skip, at = 0, spare = layout.n_members - n
     cdef uint64_t seed = 0
     cdef int32_t* rows
-    if n < total:
+    if spare > 0:
         rows = <int32_t*>allocate(owner, 4 * n)
         for i in range(n):
-            low, high, seed = i * total // n, (i + 1) * total // n, next_random(seed)
-            rows[i] = member(layout, low + (((seed >> 32) * (high - low)) >> 32))
+            seed = next_random(seed)
+            skip = min(<Py_ssize_t>(<int64_t>(seed >> 32) * 2.0**-32 * (1 + 2.0 * spare / (n - i))), spare)
+            rows[i], at, spare = member(layout, at + skip), at + skip + 1, spare - skip
         layout.members, layout.n_members = rows, n
     return 0
 

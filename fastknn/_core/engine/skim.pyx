@@ -87,7 +87,7 @@ cdef bint start_skim(Skim* skim, Pool** pools, Py_ssize_t n_pools) noexcept nogi
 
 
 cdef inline void find_adjacent_floats(const Skim* skim, Py_ssize_t start, const void** rows) noexcept nogil:
-    """The same for the 8 rows from `start`, which are one run of values and need no scaling."""
+    """Point to the 8 rows from `start` in float32. They are one run of values, and need no scaling."""
     cdef Py_ssize_t j, d = skim.layout.space.d
     cdef Run eight = read_run(&skim.layout.rows, start, 8, skim.room)
     if skim.origin:
@@ -98,7 +98,7 @@ cdef inline void find_adjacent_floats(const Skim* skim, Py_ssize_t start, const 
 
 
 cdef inline void find_floats(const Skim* skim, const double* numbers, const void** rows) noexcept nogil:
-    """Point to 8 rows in float32."""
+    """The same for any 8 rows."""
     cdef Py_ssize_t j, d = skim.layout.space.d, padded = skim.layout.space.padded
     cdef Kind kind = find_points(&skim.stored, numbers, 8, False, skim.room, rows)
     cdef const double* lengths = skim.layout.lengths

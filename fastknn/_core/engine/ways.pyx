@@ -8,8 +8,13 @@ cdef enum:
     TRIAL_COLUMNS = 32  # the most that _plan.py tries a tree on
 
 
+cdef inline double cycles_to_scan(const Layout* layout) noexcept nogil:
+    """For each row and query, in float64."""
+    return (layout.space.d + 2) * 2.4 / LANES
+
+
 cdef inline double cycles_to_skim(const Layout* layout, Py_ssize_t n_queries) noexcept nogil:
-    """For each row and query."""
+    """The same in float32."""
     cdef Py_ssize_t batch = min(n_queries, MOST_SKIMMED)
     cdef double d = layout.space.d, tile = (d + 3) * (0.7 if layout.space.norm == SQUARES else 1.1)
     return (ceil_div(batch, LANES) * tile + (0 if skims_in_place(layout) else 6 + d / 4)) / batch
@@ -24,7 +29,7 @@ cdef inline bint pays_to_skim(
         return False
     if layout.lengths != NULL and layout.rows.traits.flags & TINY:  # a length may have no inverse
         return False
-    saved = (d + 2) * 2.4 / LANES - cycles_to_skim(layout, n_queries)
+    saved = cycles_to_scan(layout) - cycles_to_skim(layout, n_queries)
     if layout.rows.n * d * layout.rows.item_size > 1 << 24 and not scans_in_place(layout, n_queries):
         saved += d * min(layout.rows.item_size, 4) / 4 / n_queries  # the scan waits for memory as it converts
     saved *= n
@@ -56,11 +61,11 @@ cdef inline Way way_of(const Layout* layout, Py_ssize_t n_queries, Py_ssize_t k)
     cdef Py_ssize_t n = layout.n_members
     if not layout.n_cells:
         return WALK if layout.tree.n_nodes else SCAN
-    if layout.floats_only:
+    if layout.floats_only or layout.eager:
         return SCREEN
     if share_of_scan(layout, layout.rows.n, k) > 1:
         return SCAN
-    if n_queries < LANES or layout.tree.n_nodes or layout.eager or not pays_to_skim(layout, n, n_queries, k):
+    if n_queries < LANES or layout.tree.n_nodes or not pays_to_skim(layout, n, n_queries, k):
         return SCREEN
     return SCREEN if screen_gain(layout, n, n_queries, k) > 0 else SCAN
 
@@ -92,5 +97,5 @@ cdef double weight_of_call(const Layout* layout, Py_ssize_t n, Py_ssize_t n_quer
         gain = max(gain, screen_gain(layout, n, n_queries, k))
         build = (n * (50 + 2 * d) + 200_000) * (3 if may_walk else 0.75)  # a tree takes a trial too
         if n_queries * gain < build:  # this call alone would not repay it
-            return (n_queries * gain / (n * (d + 2) * 2.4 / LANES) + 4) * saved
+            return (n_queries * gain / (n * cycles_to_scan(layout)) + 4) * saved
     return (n_queries + 4) * saved
