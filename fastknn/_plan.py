@@ -185,7 +185,8 @@ def _plan_cells(segment: Segment, asked: float, k: int, n_jobs: int | None) -> _
     # A box is cut along few columns, which says little unless they hold most variance or have few values.
     # On few rows, skipping some saves less than visits cost.
     prunes = share < (0.25 if n < 8192 else 0.95 if survey.spread < 12 or survey.ties > 0.25 else 0.5)
-    if segment.norm == "squares" and d >= 48 and survey.spread < d / (2 if prunes else 4):
+    # Boxes prune worse in fewer components than the variance has directions, which only wide rows repay.
+    if segment.norm == "squares" and d >= 48 and survey.spread < d / (2 if prunes and d >= 96 else 4):
         segment, m, review_at = _project_if_repaid(segment, looked, prunes, asked, k, n_jobs)
     if m or prunes or survey.crowd > 0.01:
         return _Cells(segment, _cell_size(looked, m or d), "partition", review_at)
@@ -260,7 +261,7 @@ def _project_if_repaid(
     # A query's cost without one. The wider a box, the more it lets by; and each visit codes the query anew.
     met = 1.5 * min(looked * max(1, d / 64), n) if prunes else n
     plain = met * (d + 16) / rate + 10 * d
-    check = (100 + d / 6) / (2 if prunes else 1)  # a survivor; fewer follow a home leaf's tight reach
+    check = (100 + d / 6) / (1.6 if prunes else 1)  # a survivor; fewer follow a home leaf's tight reach
     costs = {
         m: looked * (m + 16) / rate + (200 + d * (2 + 5 * m / rate)) * (1 + n / asked)
         for m in COMPONENTS

@@ -275,6 +275,15 @@ def test_small_calls_add_up_to_links():
     assert index._state[0].work[0] - before < 2 * len(X) * len(Q)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_standardized_categories_keep_their_own_boxes(seed):
+    """A few components would tell the categories apart, but not the rows within one."""
+    rng = np.random.default_rng(seed)
+    X = np.hstack([rng.random((4 * N, 6)), np.eye(48)[rng.integers(14, size=4 * N)]])
+    X = (X - X.mean(axis=0)) / X.std(axis=0).clip(1e-9)
+    assert work(Index(X[QUERIES:], n_jobs=1), X[:QUERIES])[0] < 0.06
+
+
 @pytest.mark.parametrize(("spread", "is_projected"), [(0.2, True), (5, False)])
 def test_wide_clusters_are_projected_if_they_stand_apart(monkeypatch, spread, is_projected):
     rng, projected = np.random.default_rng(0), Mock(wraps=_runtime.engine.projected)

@@ -85,7 +85,7 @@ def test_parallel_rows_are_equal_under_cosine(rng):
         X, X[:9] + rng.random((9, 12)), 5, "cosine", index=Index(X, metric="cosine").prepare()
     )
     assert members(index) == 12
-    check_self(X[:900], 80, None, "cosine", 2, Index(X[:900], metric="cosine"))
+    check_self(X[:900], 80, None, "cosine", 2, Index(X[:900], metric="cosine").prepare())
 
 
 def test_copies_that_stand_side_by_side_are_found(rng):

@@ -6,7 +6,8 @@ cdef inline const char* identity_of(
 ) noexcept nogil:
     """Bytes that are the same only for equal rows: those stored, if they will do.
 
-    Under cosine, rows are equal if their unit vectors are. With one column, that is if their signs are.
+    Under cosine, rows with one unit vector are equal. That is worth a look if their lengths are known,
+    or if it is only a sign.
     """
     cdef const Rows* rows = &layout.rows
     cdef const char* stored = rows.data + row * rows.row_step
@@ -14,7 +15,7 @@ cdef inline const char* identity_of(
     if layout.space.family == COSINE and rows.d == 1:
         widen(rows.kind, stored, rows.column_step, 1, room)
         room[0] = (room[0] > 0) - (room[0] < 0)
-    elif layout.space.family == COSINE or rows.column_step != rows.item_size:
+    elif layout.lengths != NULL or rows.column_step != rows.item_size:
         read_values(layout, row, room)
     else:
         size[0] = rows.d * rows.item_size
@@ -92,7 +93,7 @@ cdef void confirm_matches(void* context, Py_ssize_t item, int thread) noexcept n
 
 cdef inline double cycles_to_match(const Layout* layout) noexcept nogil:
     """For each member."""
-    return 30 + layout.rows.d * (3 if layout.space.family == COSINE else layout.rows.item_size / 3.0)
+    return 30 + layout.rows.d * (3 if layout.lengths != NULL else layout.rows.item_size / 3.0)
 
 
 cdef int32_t* find_firsts(list owner, const Layout* layout, object n_jobs) except NULL:
