@@ -18,7 +18,7 @@ cdef struct Skim:
     Layout stored  # the same, but with rows not scaled to length 1
     const double* origin
     double* origins  # the same, 8 times over
-    float* panel  # for each LANES queries, their columns
+    float* panel  # for each `panel_width` of queries, their columns
     float* floats  # 8 rows
     double* room
     const char* ahead  # later rows come from memory meanwhile, so many lines for each 16 columns
@@ -58,9 +58,14 @@ cdef inline void set_limit(Skim* skim, const Pool* pool, Py_ssize_t q) noexcept 
     skim.limits[q] = key_of_length(space, length) if length < 1e18 else INFINITY
 
 
+cdef inline Py_ssize_t panel_width(Py_ssize_t first, Py_ssize_t n_pools) noexcept nogil:
+    """Two vectors of queries share each value of a row, while there are so many."""
+    return 2 * LANES if n_pools - first > LANES else LANES
+
+
 cdef bint start_skim(Skim* skim, Pool** pools, Py_ssize_t n_pools) noexcept nogil:
     """Fill the panel. False if a query is beyond float32's range."""
-    cdef Py_ssize_t q, j, d = skim.layout.space.d, padded = skim.layout.space.padded
+    cdef Py_ssize_t q, j, first, d = skim.layout.space.d, padded = skim.layout.space.padded
     cdef const Layout* layout = skim.layout
     cdef double length
     skim.stored, skim.origin = layout[0], NULL if skims_in_place(layout) else pools[0].point
@@ -81,8 +86,9 @@ cdef bint start_skim(Skim* skim, Pool** pools, Py_ssize_t n_pools) noexcept nogi
         skim.drifts[q] = length * 2.0**-22 + padded * 1e-18 + (1e-15 if skim.layout.lengths else 0)
         set_limit(skim, pools[q], q)
         encode_floats(pools[q].point, skim.origin, padded, 1, skim.floats)
+        first = q & -2 * LANES
         for j in range(d):
-            skim.panel[(q // LANES * d + j) * LANES + q % LANES] = skim.floats[j]
+            skim.panel[first * d + j * panel_width(first, n_pools) + q - first] = skim.floats[j]
     return True
 
 
@@ -118,12 +124,12 @@ cdef inline void find_floats(const Skim* skim, const double* numbers, const void
 
 
 cdef inline void skim_tile(
-    Operation op, Skim* skim, const void** rows, Py_ssize_t first, float* out
+    Operation op, int vectors, Skim* skim, const void** rows, Py_ssize_t first, float* out
 ) noexcept nogil:
-    """Sum 8 rows against LANES queries from the `first`."""
+    """Sum 8 / vectors rows against so many vectors of queries from the `first`."""
     cdef Py_ssize_t w, d = skim.layout.space.d
     cdef Operands operands = Operands(
-        <int32_t*>skim.panel + first * d, LANES, <const int32_t**>rows, 1, d, 0, 0
+        <int32_t*>skim.panel + first * d, vectors * LANES, <const int32_t**>rows, 1, d, 0, 0
     )
     cdef vi[8] sums
     cdef int i
@@ -133,18 +139,30 @@ cdef inline void skim_tile(
         for _ in range(skim.lines):
             prefetch(skim.ahead)
             skim.ahead += LINE
-        tile(op, 1, 8, &operands, w, min(w + 16, d), sums)
+        tile(op, vectors, 8 // vectors, &operands, w, min(w + 16, d), sums)
     for i in range(8):
-        vi_store(out + i * LANES, sums[i])
+        vi_store(out + (i % vectors * skim.strip + i // vectors) * LANES, sums[i])
+
+
+cdef inline void skim_eight(
+    Operation op, Skim* skim, const void** rows, Py_ssize_t n_pools, float* out
+) noexcept nogil:
+    cdef Py_ssize_t i, first = 0
+    while first < n_pools:
+        if panel_width(first, n_pools) == LANES:
+            skim_tile(op, 1, skim, rows, first, out + first * skim.strip)
+        else:
+            for i in range(0, 8, 4):
+                skim_tile(op, 2, skim, rows + i, first, out + first * skim.strip + i * LANES)
+        first += 2 * LANES
 
 
 cdef void sum_skimmed(Skim* skim, Py_ssize_t n_pools, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
     """For each LANES queries, write a line of sums for each of n members."""
     cdef const Layout* layout = skim.layout
-    cdef Py_ssize_t i, j, first
+    cdef Py_ssize_t i, j
     cdef const void* rows[9]
     cdef double[8] numbers
-    cdef float* out
     for i in range(0, n, 8):
         skim.ahead = layout.rows.data + (start + i + 8) * layout.rows.row_step + 4096
         if skim.adjacent and i + 8 <= n and layout.lengths == NULL:
@@ -153,16 +171,12 @@ cdef void sum_skimmed(Skim* skim, Py_ssize_t n_pools, Py_ssize_t start, Py_ssize
             for j in range(8):
                 numbers[j] = member(layout, start + min(i + j, n - 1))
             find_floats(skim, numbers, rows)
-        first = 0
-        while first < n_pools:
-            out = skim.sums + first * skim.strip + i * LANES
-            if layout.space.norm == SQUARES:
-                skim_tile(FLOAT_SQUARES, skim, rows, first, out)
-            elif layout.space.norm == ABSOLUTES:
-                skim_tile(FLOAT_ABSOLUTES, skim, rows, first, out)
-            else:
-                skim_tile(FLOAT_LARGEST, skim, rows, first, out)
-            first += LANES
+        if layout.space.norm == SQUARES:
+            skim_eight(FLOAT_SQUARES, skim, rows, n_pools, skim.sums + i * LANES)
+        elif layout.space.norm == ABSOLUTES:
+            skim_eight(FLOAT_ABSOLUTES, skim, rows, n_pools, skim.sums + i * LANES)
+        else:
+            skim_eight(FLOAT_LARGEST, skim, rows, n_pools, skim.sums + i * LANES)
 
 
 cdef inline vd most_key(const Skim* skim, Py_ssize_t q, vd length) noexcept nogil:

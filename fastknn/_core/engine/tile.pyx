@@ -69,8 +69,8 @@ cdef inline vf float_step(Operation op, vf total, vf rows, vf query, const Opera
         return vf_mul_add(gap, gap, total)
     if op == FLOAT_LARGEST:
         return vf_max(total, vf_abs(gap))
-    if op == FLOAT_ABSOLUTES:
-        return vf_add(total, vf_abs(gap))
+    if op == FLOAT_ABSOLUTES:  # as in gap_of, the multipliers take some of the adders' work
+        return vf_mul_add(vf_abs(gap), vf_set(1), total) if FUSED else vf_add(total, vf_abs(gap))
     if op == FLOAT_POWERS:
         return vf_add(total, power(vf_abs(gap), operands.p, operands.unit))
     least = 2.0**-33 if operands.p == 3 else 2.0**-25  # clamps each term as `power` does

@@ -16,7 +16,7 @@ cdef inline double cycles_to_scan(const Layout* layout) noexcept nogil:
 cdef inline double cycles_to_skim(const Layout* layout, Py_ssize_t n_queries) noexcept nogil:
     """The same in float32."""
     cdef Py_ssize_t batch = min(n_queries, MOST_SKIMMED)
-    cdef double d = layout.space.d, tile = (d + 3) * (0.7 if layout.space.norm == SQUARES else 1.1)
+    cdef double d = layout.space.d, tile = (d + 3) * (0.65 if layout.space.norm == SQUARES else 1)
     return (ceil_div(batch, LANES) * tile + (0 if skims_in_place(layout) else 6 + d / 4)) / batch
 
 
