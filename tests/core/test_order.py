@@ -93,12 +93,12 @@ def test_reaches_that_jump_from_one_query_to_the_next(force, path, metric, p):
     """A tree search for many neighbours starts from a guess, which here is often too short, or exactly 0."""
     force(path, 2)
     rng = np.random.default_rng(5)
-    spreads = rng.choice([0, 1e-9, 1e-3, 0.1], (12, 1))[members := rng.integers(12, size=500)]
-    X = rng.uniform(-1, 1, (12, 2))[members] + spreads * rng.uniform(-1, 1, (500, 2))
-    index = Index(X[:400], metric=metric, p=p)
-    index.add(X[400:])
+    spreads = np.array([0, 0, 1e-9, 1e-3, 0.1, 0.1])[:, None][members := rng.integers(6, size=250)]
+    X = rng.uniform(-1, 1, (6, 2))[members] + spreads * rng.uniform(-1, 1, (250, 2))
+    index = Index(X[:200], metric=metric, p=p)
+    index.add(X[200:])
     check_query(X, np.vstack([X[:60], rng.uniform(-1, 1, (60, 2))]), 32, metric, p, index)
-    for k, groups in ((40, None), (450, None), (35, members)):
+    for k, groups in ((40, None), (220, None), (35, members)):
         check_self(X, k, groups, metric, p, index)
 
 

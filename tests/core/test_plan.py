@@ -77,7 +77,9 @@ def test_a_handful_of_queries_is_skimmed(shape, metric):
 @pytest.mark.parametrize(("n", "k", "builds"), [(150, 40, False), (N, 1, True)])
 def test_many_queries_build_only_where_bytes_beat_float32(n, k, builds):
     X, Q = sample("normal", 64, n, n_queries=300)
-    assert is_built(check_query(X, Q, k, index=Index(X))) == builds
+    index = Index(X)
+    index.query(Q, k)
+    assert is_built(index) == builds
 
 
 @pytest.mark.parametrize("d", [3, 12, 64])

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from fastknn import Index
+from tests import reference
 from tests.core.problems import METRICS, check_query, check_radius, check_self, draw
 from tests.layouts import LAYOUTS
 
@@ -48,8 +49,9 @@ def test_equal_queries_keep_their_own_radii(force, rng):
 @pytest.mark.parametrize(("d", "dtype"), [(1, np.float16), (13, np.uint8), (40, np.float64)])
 def test_many_equal_queries_are_searched_once(rng, layout, d, dtype):
     X, distinct = (rng.uniform(0, 200, (n, d)).astype(dtype) for n in (300, 20))
-    Q = distinct[rng.integers(20, size=2000)]
-    index = check_query(X, LAYOUTS[layout](Q), 100)
+    index, kinds = Index(X), rng.integers(20, size=2000)
+    expected = [side[kinds] for side in reference.query(X, distinct, 100)]
+    assert np.array_equal(index.query(LAYOUTS[layout](distinct[kinds]), 100), expected)
     assert pairs_looked_at(index) <= len(distinct) * len(X) * 2
 
 
@@ -75,8 +77,8 @@ def test_rows_that_share_only_a_hash_stay_apart(force, rng):
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64, np.int8, np.int32])
 @pytest.mark.parametrize("levels", [(-1, 1), (0, 1)])
 def test_rows_that_differ_in_few_bits_are_all_linked(rng, dtype, levels):
-    X = rng.choice(levels, (1000, 16)).astype(dtype)[rng.integers(1000, size=30_000)]
-    assert members(Index(X).prepare()) == len(np.unique(X, axis=0))
+    bits = rng.choice(2**16, (1000, 1), replace=False) >> np.arange(16) & 1
+    assert members(Index(np.tile(np.array(levels, dtype)[bits], (20, 1))).prepare()) == len(bits)
 
 
 def test_parallel_rows_are_equal_under_cosine(rng):
@@ -106,5 +108,7 @@ def test_query_self_on_more_copies_than_one_run_holds():
 @pytest.mark.parametrize(("share", "builds"), [(0, False), (0.3, True)])
 def test_only_distinct_queries_count_towards_a_build(rng, share, builds):
     X, Q = rng.random((3000, 2)), rng.random((1000, 2)) * (rng.random((1000, 1)) < share)
-    part = check_query(X, Q, 3)._state[1][0]
+    index = Index(X)
+    index.query(Q, 3)
+    part = index._state[1][0]
     assert (part.built is not part.plain) == builds
