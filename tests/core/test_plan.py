@@ -82,6 +82,18 @@ def test_many_queries_build_only_where_bytes_beat_float32(n, k, builds):
     assert is_built(index) == builds
 
 
+@pytest.mark.usefixtures("isa")
+@pytest.mark.parametrize("metric", [*NORMS, "cosine"])
+@pytest.mark.parametrize("copies", [1, 12])
+def test_large_k_scans_past_the_cells(metric, copies):
+    """No forced path does: each uses what it has built."""
+    X, Q = sample("normal", 40, n=2400 // copies, n_queries=20)
+    X = np.tile(X, (copies, 1))
+    index = check_query(X, Q, 800, metric, index=Index(X, metric=metric, n_jobs=1).prepare())
+    assert is_built(index)
+    assert index._state[0].work[0] == len(Q) * len(X) // copies
+
+
 @pytest.mark.parametrize("d", [3, 12, 64])
 def test_single_queries_add_up_to_a_build(d):
     X, Q = sample("normal", d, n_queries=300)

@@ -108,7 +108,5 @@ def test_query_self_on_more_copies_than_one_run_holds():
 @pytest.mark.parametrize(("share", "builds"), [(0, False), (0.3, True)])
 def test_only_distinct_queries_count_towards_a_build(rng, share, builds):
     X, Q = rng.random((3000, 2)), rng.random((1000, 2)) * (rng.random((1000, 1)) < share)
-    index = Index(X)
-    index.query(Q, 3)
-    part = index._state[1][0]
+    part = check_query(X, Q, 3)._state[1][0]
     assert (part.built is not part.plain) == builds
