@@ -140,7 +140,7 @@ cdef bint measure_lengths(
         eight = read_run(rows, first + i, count, room)
         for j in range(8):
             sources[j] = eight.first + min(j, count - 1) * eight.step
-        found = vd_sqrt(norms_together(eight.kind, SQUARES, sources, count, NULL, rows.d, 0))
+        found = vd_sqrt(norms_together(eight.kind, SQUARES, sources, count, NULL, rows.d, NULL))
         vd_store_n(lengths + i, found, count)
         small |= vd_le(found, vd_set(0)) & first_lanes(count)
     for i in range(n if tiny else 0):

@@ -48,10 +48,10 @@ cdef inline bint outgrows_cache(const Layout* layout) noexcept nogil:
     return layout.rows.n * layout.rows.d * layout.rows.item_size > 1 << 19
 
 
-cdef inline void prefetch_values(const Layout* layout, Py_ssize_t row) noexcept nogil:
-    if layout.lengths != NULL:  # first, as the last of many may be dropped
+cdef inline void look_ahead_for(Ahead* ahead, int i, const Layout* layout, Py_ssize_t row) noexcept nogil:
+    if layout.lengths != NULL:
         prefetch(layout.lengths + row)
-    prefetch_row(&layout.rows, row)
+    look_ahead(ahead, i, &layout.rows, row)
 
 
 cdef inline void keep_pinned(Pool* pool) noexcept nogil:
@@ -101,15 +101,17 @@ cdef struct Fetcher:
     Pool** pool
     Pool** end
     Py_ssize_t at
+    Ahead ahead
 
 
 cdef inline void fetch_listed(Fetcher* fetcher, const Layout* layout, Py_ssize_t n) noexcept nogil:
     cdef const Pool* pool
-    while n > 0 and fetcher.pool < fetcher.end:
+    cdef int i = 0
+    while i < n and fetcher.pool < fetcher.end:
         pool = fetcher.pool[0]
         if fetcher.at < pool.listed:
-            prefetch_values(layout, <Py_ssize_t>pool.found[pool.kept + fetcher.at])
-            fetcher.at, n = fetcher.at + 1, n - 1
+            look_ahead_for(&fetcher.ahead, i, layout, <Py_ssize_t>pool.found[pool.kept + fetcher.at])
+            fetcher.at, i = fetcher.at + 1, i + 1
         else:
             fetcher.pool, fetcher.at = fetcher.pool + 1, 0
 
@@ -118,12 +120,16 @@ cdef void measure_by_pool(Pool** pools, Py_ssize_t n_pools) noexcept nogil:
     """Write the key of each listed row beside it; for Minkowski and haversine, its distance."""
     cdef const Bench* bench = pools[0].bench
     cdef const Layout* layout = bench.layout
-    cdef Fetcher fetcher = Fetcher(pools, pools + n_pools * outgrows_cache(layout), 0)
+    cdef Fetcher fetcher
     cdef const void* sources[9]
     cdef Py_ssize_t q, i, j, n, work = 0, together = 8 if rows_ahead(&layout.rows) >= 8 else 4
     cdef Pool* pool
     cdef Kind kind
-    fetch_listed(&fetcher, layout, together + rows_ahead(&layout.rows))
+    cdef const Ahead* ahead = &fetcher.ahead if outgrows_cache(layout) else NULL
+    memset(&fetcher, 0, sizeof(Fetcher))
+    fetcher.pool, fetcher.end = pools, pools + n_pools if ahead else pools
+    for _ in range(ceil_div(rows_ahead(&layout.rows), together)):
+        fetch_listed(&fetcher, layout, together)
     for q in range(n_pools):
         pool = pools[q]
         i = pool.kept
@@ -137,7 +143,7 @@ cdef void measure_by_pool(Pool** pools, Py_ssize_t n_pools) noexcept nogil:
                 kind = find_points(layout, pool.found + i, n, False, bench.values, sources)
                 vd_store(
                     pool.distances + i,
-                    norms_together(kind, layout.space.norm, sources, n, pool.values, layout.space.d, 0),
+                    norms_together(kind, layout.space.norm, sources, n, pool.values, layout.space.d, ahead),
                 )
             i, work = i + n, work + n * layout.space.d
             if work > 1 << 16:
@@ -164,7 +170,7 @@ cdef void measure_by_row(Pool** pools, Py_ssize_t n_pools) noexcept nogil:
     for row in range(layout.rows.n):
         mask = bench.masks[row]
         if row + ahead < layout.rows.n and bench.masks[row + ahead]:
-            prefetch_values(layout, row + ahead)
+            prefetch_row(&layout.rows, row + ahead)
         if mask:
             read_values(layout, row, bench.values)
         while mask:
@@ -173,7 +179,7 @@ cdef void measure_by_row(Pool** pools, Py_ssize_t n_pools) noexcept nogil:
                 takers[n], mask = first_bit(mask), mask & (mask - 1)
                 queries[n] = queries[n + 1] = pools[takers[n]].values
                 n += 1
-            vd_store(keys, norms_together(FLOAT64, layout.space.norm, queries, n, bench.values, padded, 0))
+            vd_store(keys, norms_together(FLOAT64, layout.space.norm, queries, n, bench.values, padded, NULL))
             for i in range(n):
                 q = takers[i]
                 pools[q].distances[places[q]], pools[q].found[places[q]] = keys[i], row

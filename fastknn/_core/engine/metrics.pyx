@@ -99,13 +99,13 @@ cdef inline void add_terms(
 
 cdef inline void sum_lanes(
     Norm norm, Kind kind, int count, const void** rows, int n_points, const double** points, Py_ssize_t d,
-    double scale, Py_ssize_t lead, vd* out,
+    double scale, const Ahead* ahead, int first, vd* out,
 ) noexcept nogil:
     """The terms from count <= 4 rows of d values to each point, in out[8 * point + row]. NULL is the origin.
 
     This is the contract's order of summation: lane j takes the columns j mod 8, and lanes add left to right.
-    Rows go side by side, as one sum alone waits on its own additions. What lies `lead` bytes on, unless that
-    is 0, is fetched at the same pace: a CPU may drop prefetches that come all at once.
+    Rows go side by side, as one sum alone waits on its own additions. As many of the rows `ahead`, from the
+    `first` on, are fetched meanwhile.
     """
     cdef vd[12] totals
     cdef Py_ssize_t j
@@ -113,8 +113,7 @@ cdef inline void sum_lanes(
     for i in range(n_points * count):
         totals[i] = vd_set(0)
     for j in range(0, d & ~7, 8):
-        for i in range(count if lead else 0):
-            prefetch(<const char*>rows[i] + lead + j * (8 if kind == FLOAT64 else 4))
+        fetch_column(ahead, first, count, j)
         add_terms(norm, kind, count, rows, n_points, points, j, 8, scale, totals)
     if d & 7:
         add_terms(norm, kind, count, rows, n_points, points, d & ~7, d & 7, scale, totals)
@@ -131,36 +130,40 @@ cdef inline vd add_up_eight(Norm norm, vd* lanes) noexcept nogil:
 
 
 cdef inline vd eight_norms(
-    Norm norm, Kind kind, const void** rows, Py_ssize_t n, const double* point, Py_ssize_t d, Py_ssize_t lead
+    Norm norm, Kind kind, const void** rows, Py_ssize_t n, const double* point, Py_ssize_t d,
+    const Ahead* ahead,
 ) noexcept nogil:
     cdef vd[8] totals
     cdef Py_ssize_t i
     for i in range(4, 8):
         totals[i] = totals[i - 4] = vd_set(0)
     for i in range(0, n - 2, 4):
-        sum_lanes(norm, kind, 4, rows + i, 1, &point, d, 1, lead, &totals[i])
+        sum_lanes(norm, kind, 4, rows + i, 1, &point, d, 1, ahead, i, &totals[i])
     if (n - 1) & 3 < 2:
-        sum_lanes(norm, kind, 2, rows + ((n - 1) & 4), 1, &point, d, 1, lead, &totals[(n - 1) & 4])
+        i = (n - 1) & 4
+        sum_lanes(norm, kind, 2, rows + i, 1, &point, d, 1, ahead, i, &totals[i])
     return add_up_eight(norm, totals)
 
 
 cdef inline vd eight_norms_of(
-    Kind kind, Norm norm, const void** rows, Py_ssize_t n, const double* point, Py_ssize_t d, Py_ssize_t lead
+    Kind kind, Norm norm, const void** rows, Py_ssize_t n, const double* point, Py_ssize_t d,
+    const Ahead* ahead,
 ) noexcept nogil:
     if norm == SQUARES:
-        return eight_norms(SQUARES, kind, rows, n, point, d, lead)
+        return eight_norms(SQUARES, kind, rows, n, point, d, ahead)
     if norm == ABSOLUTES:
-        return eight_norms(ABSOLUTES, kind, rows, n, point, d, lead)
-    return eight_norms(LARGEST, kind, rows, n, point, d, lead)
+        return eight_norms(ABSOLUTES, kind, rows, n, point, d, ahead)
+    return eight_norms(LARGEST, kind, rows, n, point, d, ahead)
 
 
 cdef vd norms_together(
-    Kind kind, Norm norm, const void** rows, Py_ssize_t n, const double* point, Py_ssize_t d, Py_ssize_t lead
+    Kind kind, Norm norm, const void** rows, Py_ssize_t n, const double* point, Py_ssize_t d,
+    const Ahead* ahead,
 ) noexcept nogil:
     """The norms from n <= 8 rows to a point. If n is odd, rows[n] is read too."""
     if kind == FLOAT32:
-        return eight_norms_of(FLOAT32, norm, rows, n, point, d, lead)
-    return eight_norms_of(FLOAT64, norm, rows, n, point, d, lead)
+        return eight_norms_of(FLOAT32, norm, rows, n, point, d, ahead)
+    return eight_norms_of(FLOAT64, norm, rows, n, point, d, ahead)
 
 
 cdef inline double norm_between(
@@ -169,7 +172,7 @@ cdef inline double norm_between(
     cdef const void* row = a
     cdef double[8] parts
     cdef vd total
-    sum_lanes(norm, FLOAT64, 1, &row, 1, &b, padded & ~7, scale, 0, &total)
+    sum_lanes(norm, FLOAT64, 1, &row, 1, &b, padded & ~7, scale, NULL, 0, &total)
     vd_store(parts, total)
     return vd_greatest(total) if norm == LARGEST else sum_in_order(parts)
 

@@ -85,9 +85,10 @@ cdef void place_grid(const Layout* layout, Cell* cell, double* sample, double* b
     cdef double* origin = <double*>cell.origin
     cdef const void* points[9]
     cdef double span, half = 0
+    cdef Ahead ahead
     empty_box(box, padded)
     for i in range(0, cell.n, 8):
-        find_slots(layout, cell, i, sample, box, padded, points)
+        find_slots(layout, cell, i, sample, box, padded, points, &ahead)
     span = span_around(box + padded, box, padded)
     if span <= 255 and span == floor(span):
         cell.unit = cell.widest = 1 / floor(255 / span)

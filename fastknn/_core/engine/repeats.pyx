@@ -23,6 +23,19 @@ cdef inline const char* identity_of(
     return <const char*>room
 
 
+cdef inline bint are_equal(const Layout* layout, Py_ssize_t a, Py_ssize_t b, double* room) noexcept nogil:
+    """Most equal rows are stored alike, which spares making their identities. `room` holds 2 points."""
+    cdef const Rows* rows = &layout.rows
+    cdef Py_ssize_t size = rows.d * rows.item_size
+    cdef const char* one = rows.data + a * rows.row_step
+    cdef const char* other = rows.data + b * rows.row_step
+    if rows.column_step == rows.item_size and not memcmp(one, other, size):
+        return True
+    one = identity_of(layout, a, room, &size)
+    other = identity_of(layout, b, room + layout.space.padded, &size)
+    return not memcmp(one, other, size)
+
+
 cdef inline int32_t hash_of(const char* data, Py_ssize_t size) noexcept nogil:
     """Always negative, unlike a position."""
     cdef uint64_t word, total = 0, salt = 0x9E3779B97F4A7C15ULL
@@ -79,15 +92,10 @@ cdef void confirm_matches(void* context, Py_ssize_t item, int thread) noexcept n
     cdef const Layout* layout = job.layout
     cdef double* room = <double*>scratch_of(&job.scratch, thread)
     cdef int32_t* firsts = <int32_t*>job.out
-    cdef const char* own
-    cdef const char* first
-    cdef Py_ssize_t i, size, stop = min(job.n, (item + 1) * job.block), ahead = rows_ahead(&layout.rows)
+    cdef Py_ssize_t i, stop = min(job.n, (item + 1) * job.block)
     for i in range(item * job.block, stop):
-        prefetch_row(&layout.rows, member(layout, max(firsts[min(i + ahead, stop - 1)], 0)))
-        if firsts[i] >= 0:
-            own = identity_of(layout, member(layout, i), room, &size)
-            first = identity_of(layout, member(layout, firsts[i]), room + layout.space.padded, &size)
-        if firsts[i] < 0 or memcmp(own, first, size):
+        prefetch_ends(&layout.rows, member(layout, max(firsts[min(i + 12, stop - 1)], 0)))
+        if firsts[i] < 0 or not are_equal(layout, member(layout, i), member(layout, firsts[i]), room):
             firsts[i] = i
 
 

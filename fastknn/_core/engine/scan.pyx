@@ -24,8 +24,8 @@ cdef inline void sum_block(
     cdef Py_ssize_t j, column
     cdef int v
     for v in range(count):
-        totals[v] = vd_set(0)
-    for j in range(d if d <= 8 else 0):
+        totals[v] = block_term(norm, vectors, v, pools, columns, 0) if d <= 8 else vd_set(0)
+    for j in range(1, d if d <= 8 else 0):
         for v in range(count):
             totals[v] = combine(norm, totals[v], block_term(norm, vectors, v, pools, columns + j * stride, j))
     for j in range(8 if d > 8 else 0):
@@ -274,7 +274,7 @@ cdef inline void meet_together(
     for i in range(8 // VECTORS_TOGETHER):
         sum_lanes(
             norm, FLOAT64, VECTORS_TOGETHER, sources + i * VECTORS_TOGETHER, POINTS_TOGETHER, points,
-            padded & ~7, 1, 0, &lanes[i * VECTORS_TOGETHER],
+            padded & ~7, 1, NULL, 0, &lanes[i * VECTORS_TOGETHER],
         )
     for i in range(POINTS_TOGETHER):
         offer_eight(pools[i], add_up_eight(norm, &lanes[8 * i]), rows, n)
@@ -287,11 +287,15 @@ cdef void scan_by_row(
     cdef const Space* space = &layout.space
     cdef const void* sources[9]
     cdef double[8] rows
-    cdef Py_ssize_t i, q = 0, lead = 0
+    cdef Py_ssize_t i, q = 0
+    cdef Ahead later
+    cdef Ahead* ahead = NULL
     cdef Kind kind
     cdef vd norms
     if is_streamed(layout) and scans_in_place(layout, n_pools):
-        lead = 4 * layout.rows.row_step + 8192
+        ahead, later.pace = &later, layout.rows.item_size
+        for i in range(8):
+            later.rows[i] = layout.rows.data + (first + i + 4) * layout.rows.row_step + 8192
     for i in range(8):
         rows[i] = member(layout, first + min(i, n - 1))
     kind = find_points(layout, rows, 8, n_pools >= POINTS_TOGETHER, room, sources)
@@ -304,7 +308,7 @@ cdef void scan_by_row(
             meet_together(LARGEST, pools + q, sources, rows, n, space.padded)
         q += POINTS_TOGETHER
     for q in range(q, n_pools):
-        norms, lead = norms_together(kind, space.norm, sources, n, pools[q].point, space.d, lead), 0
+        norms, ahead = norms_together(kind, space.norm, sources, n, pools[q].point, space.d, ahead), NULL
         offer_eight(pools[q], norms, rows, n)
 
 

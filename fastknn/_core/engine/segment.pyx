@@ -145,12 +145,13 @@ cdef inline Kind find_points(
 
 cdef inline void turn_eight(
     Kind kind, const void** rows, Py_ssize_t d, const double* origin, double* columns, Py_ssize_t stride,
-    Py_ssize_t width,
+    Py_ssize_t width, const Ahead* ahead,
 ) noexcept nogil:
     """Write 8 rows of d FLOAT64 or FLOAT32 values, less any `origin`, as `width` columns: zeros past d."""
     cdef vd[8] square
     cdef Py_ssize_t i, j
     for j in range(0, d, 8):
+        fetch_column(ahead, 0, 8, j)
         if kind == FLOAT32:
             for i in range(8):
                 square[i] = load_lanes(FLOAT32, rows[i], j, min(8, d - j))
@@ -163,6 +164,9 @@ cdef inline void turn_eight(
         for i in range(8):
             if j + i < width:
                 vd_store(columns + (j + i) * stride, square[i])
+
+
+cdef double[8] LANE_NUMBERS = [0, 1, 2, 3, 4, 5, 6, 7]
 
 
 cdef void read_columns(
@@ -179,6 +183,7 @@ cdef void read_columns(
     cdef Run eight
     cdef vd lengths, x
     cdef Divisor divisor
+    cdef Ahead ahead
     cdef bint may_underflow = layout.lengths != NULL and rows.traits.flags & TINY
     if layout.members != NULL or may_underflow:
         done = 0
@@ -190,7 +195,7 @@ cdef void read_columns(
             eight = read_run(rows, start + i, 8, room)
             for j in range(8):
                 points[j] = eight.first + j * eight.step
-            turn_eight(eight.kind, points, d, NULL, columns + i, stride, d)
+            turn_eight(eight.kind, points, d, NULL, columns + i, stride, d, NULL)
     for i in range(0, done if layout.lengths != NULL else 0, 8):
         lengths = vd_load(layout.lengths + start + i)
         divisor = divisor_of(lengths)
@@ -199,16 +204,15 @@ cdef void read_columns(
             vd_store(columns + j * stride + i, quotient(x, &divisor) if FUSED else vd_div(x, lengths))
     for i in range(0, done if layout.space.family == HAVERSINE else 0, 8):
         to_sphere(vd_load(columns + i), vd_load(columns + stride + i), columns + i, stride)
-    for i in range(done):
-        columns[d * stride + i] = start + i
+    for i in range(0, done, 8):
+        vd_store(columns + d * stride + i, vd_add(vd_set(start + i), vd_load(LANE_NUMBERS)))
     for i in range(done, n, 8):
         for j in range(8):
-            if i + j + 8 < n:
-                prefetch_row(rows, member(layout, start + i + j + 8))
+            look_ahead(&ahead, j, rows, member(layout, start + min(i + j + 8, n - 1)))
             columns[d * stride + i + j] = row = member(layout, start + min(i + j, n - 1))
             points[j] = room + j * padded
             read_point(layout, row, room + j * padded)
-        turn_eight(FLOAT64, points, d, NULL, columns + i, stride, d)
+        turn_eight(FLOAT64, points, d, NULL, columns + i, stride, d, &ahead)
 
 
 # A job over a segment's rows or members, a block at a time.

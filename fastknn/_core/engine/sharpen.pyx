@@ -8,15 +8,15 @@ cdef inline void sharpen(Pool* pool, const Layout* layout) noexcept nogil:
     cdef const Rows* rows = &layout.rows
     cdef const void* sources[5]
     cdef double[8] squares
+    cdef Ahead ahead
     cdef double length, key, error
     cdef Py_ssize_t i, j, n
     for i in range(0, pool.count, 4):
         n = min(4, pool.count - i)
-        for j in range(i + n, min(i + 8, pool.count)):
-            prefetch_values(layout, <Py_ssize_t>pool.rows[j])
         for j in range(4):
+            look_ahead_for(&ahead, j, layout, <Py_ssize_t>pool.rows[min(i + j + 4, pool.count - 1)])
             sources[j] = rows.data + <Py_ssize_t>pool.rows[i + min(j, n - 1)] * rows.row_step
-        vd_store(squares, norms_together(rows.kind, SQUARES, sources, n, pool.values, rows.d, 0))
+        vd_store(squares, norms_together(rows.kind, SQUARES, sources, n, pool.values, rows.d, &ahead))
         for j in range(n):
             length = layout.lengths[<Py_ssize_t>pool.rows[i + j]]
             key = 2 - (length * length + 1 - squares[j]) / length
