@@ -126,7 +126,7 @@ cdef inline void aim_grid(Probe* probe, const Layout* layout, const Cell* cell, 
             error += layout.cell_d * 255 * 2.0**-24
         probe.outside = min(outside, cell.outside, FARTHEST)
         probe.drift = probe.code.total + max(outside - cell.outside, 0) - error - probe.outside * 2.0**-23
-        probe.blur = probe.code.total + outside + error
+        probe.blur = probe.code.total + outside + error * probe.pool.bench.caution
         rounding = (probe.outside + max(radius - probe.drift, 0) + layout.cell_d * 510) * 2.0**-21
     probe.limit = max(min(radius - probe.drift + rounding, 1e36), -1e30) + 0.001
     if layout.space.norm == LARGEST and outside * (1 - 1e-9) - 1e-6 > radius:
@@ -134,12 +134,14 @@ cdef inline void aim_grid(Probe* probe, const Layout* layout, const Cell* cell, 
 
 
 cdef inline void take_on_grid(
-    Probe* probe, const Cell* cell, double value, double outside, Py_ssize_t row
+    Probe* probe, const Cell* cell, vd value, vd outside, vd rows, unsigned mask
 ) noexcept nogil:
-    """One row that passed, from the norm between the codes (less the query's sum) and its own X."""
-    cdef double low = value + probe.drift + (fabs(outside - probe.outside) - outside * 2.0**-23)
-    cdef double high = value + probe.blur + outside * (1 + 2.0**-23)
-    offer(probe.pool, low * cell.unit, high * cell.unit if outside < FARTHEST else DBL_MAX, row)
+    """Rows that passed, from the norms between the codes (less the query's sum) and their own X."""
+    cdef vd unit = vd_set(cell.unit), apart = vd_abs(vd_sub(outside, vd_set(probe.outside)))
+    cdef vd low = vd_add(vd_add(value, vd_set(probe.drift)), vd_mul_add(outside, vd_set(-2.0**-23), apart))
+    cdef vd high = vd_mul_add(outside, vd_set(1 + 2.0**-23), vd_add(value, vd_set(probe.blur)))
+    high = vd_select(vd_lt(outside, vd_set(FARTHEST)), vd_mul(high, unit), vd_set(DBL_MAX))
+    offer_lanes(probe.pool, vd_mul(low, unit), high, rows, mask)
 
 
 # Float32. Rounding u and v moves their distance by under 2^-24 (|u| + |v|) <= 2^-24 (2 |v| + distance),

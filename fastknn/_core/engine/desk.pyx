@@ -99,7 +99,7 @@ cdef Py_ssize_t furnish(const Request* request, Desk* desk, char* base) noexcept
     desk.screen = furnish_screen(&cursor, base != NULL, space.padded, batch, depth, m) if screens else NULL
     desk.guess = Guess(DBL_MAX, 0.5)
     desk.ready, desk.loaded, desk.scanned, desk.retried = True, False, 0, 0
-    desk.caution = first_caution(space) if screens and k and space.norm == SQUARES else 1
+    desk.caution = first_caution(space) if screens and k and space.norm != LARGEST else 1
     pool.bench, pool.spare, pool.room, pool.on_heap = &desk.bench, desk.bench.spare, room, False
     for i in range(batch):
         pool.values = <double*>carve(&cursor, 8 * space.padded)

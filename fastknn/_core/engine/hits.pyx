@@ -127,15 +127,18 @@ cdef inline void take_burst(
                 probe, cell, vd_load_n(&steps[i], n - i, 0), vd_load_n(&bases[i], n - i, 0),
                 vd_load_n(&totals[i], n - i, 0), vd_load(&numbers[i]), first_lanes(n - i),
             )
-    elif op == BYTE_MIN:
+    elif op < FLOAT_DOT:
         for i in range(n):
+            gaps, numbers[i] = <const uint8_t*>(sums + i), slots[rows[i]]
+            if op == BYTE_MIN:
+                totals[i], steps[i] = cell.bases[rows[i]] - 2.0 * sums[i], cell.steps[rows[i]]
+            else:
+                totals[i], steps[i] = max(gaps[0], gaps[1], gaps[2], gaps[3]), 0
+        for i in range(0, n, 8):
             take_on_grid(
-                probe, cell, cell.bases[rows[i]] - 2.0 * sums[i], cell.steps[rows[i]], slots[rows[i]]
+                probe, cell, vd_load_n(&totals[i], n - i, 0), vd_load_n(&steps[i], n - i, 0),
+                vd_load(&numbers[i]), first_lanes(n - i),
             )
-    elif op == BYTE_GAP:
-        for i in range(n):
-            gaps = <const uint8_t*>(sums + i)
-            take_on_grid(probe, cell, max(gaps[0], gaps[1], gaps[2], gaps[3]), 0, slots[rows[i]])
     else:
         for i in range(ceil_div(n, LANES) if layout.space.family == MINKOWSKI else 0):
             root = power(vf_load(values + i * LANES), 1 / screened_power(&layout.space), 127)

@@ -33,7 +33,7 @@ cdef inline bint pays_to_skim(
     if layout.rows.n * d * layout.rows.item_size > 1 << 24 and not scans_in_place(layout, n_queries):
         saved += d * min(layout.rows.item_size, 4) / 4 / n_queries  # the scan waits for memory as it converts
     saved *= n
-    return layout.eager or k > 0 and d > 3 and saved > k * (25 + 0.6 * d) + 1000 / n_queries
+    return layout.eager or k > 0 and d > 1 and saved > k * (25 + 0.6 * d) + 1000 / n_queries
 
 
 cdef inline bint screens_exactly(const Layout* layout) noexcept nogil:
