@@ -21,7 +21,10 @@ if TYPE_CHECKING:
 
     from fastknn._core.engine_portable import Searcher, Segment
 
-PATHS = ("scan", "skim", "tree", "big leaves", "flat", "cells", "mixed", "projected", "floats", "float cells")
+PATHS = (
+    *("scan", "skim", "podium", "tree", "big leaves"),
+    *("flat", "cells", "mixed", "projected", "floats", "float cells"),
+)
 BATCH_PATHS = ("flocks", "pairs", "mixed pairs")  # these need many queries, or query_self
 # Tests name one of those here, with " + repeats" to link repeated rows too.
 forced: str | None = None
@@ -61,7 +64,7 @@ def build(segment: Segment, asked: float, k: int, n_jobs: int | None) -> tuple[S
     if not segment.shape[0]:
         return segment, math.inf
     if forced:
-        return _forced(segment, forced, n_jobs), math.inf
+        return _forced(segment, forced, n_jobs).ranking("podium" in forced), math.inf
     segment, link_at = _link_if_repaid(segment, asked, n_jobs)
     built, review_at = _structure(segment, asked, k, n_jobs)
     return built, min(review_at, link_at)
@@ -291,8 +294,8 @@ def _forced(segment: Segment, path: str, n_jobs: int | None) -> Segment:
     path, _, repeats = path.partition(" + ")
     if repeats:
         segment = engine.without_repeats(segment, n_jobs)
-    if path in ("scan", "skim"):
-        return segment if path == "scan" else segment.eager()
+    if path in ("scan", "skim", "podium"):
+        return segment.eager() if path == "skim" else segment
     if path in ("tree", "big leaves", "flocks"):
         tree = engine.with_tree(segment, 5 * LEAF_SIZE if path == "big leaves" else LEAF_SIZE, n_jobs)
         return tree.eager() if path == "flocks" else tree

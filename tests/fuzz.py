@@ -27,6 +27,7 @@ from tests.layouts import DTYPES, LAYOUTS
 # neighbours returned.
 MOST_VALUES, MOST_WORK, MOST_REFERENCE_WORK, MOST_FOUND = 2e6, 3e8, 6e6, 2e6
 HANG_SECONDS = 300
+FORCED = (*PATHS, *_plan.BATCH_PATHS * 2, "flocks + repeats", "podium", "podium + repeats")
 
 
 @dataclass
@@ -70,7 +71,7 @@ def draw_case(seed, number):
     return Case(
         seed=int(rng.integers(2**63)),
         isa=pick(rng, _runtime.AVAILABLE_ISAS),
-        path=pick(rng, (*PATHS, *_plan.BATCH_PATHS * 2, "flocks + repeats")) if rng.random() < 0.7 else None,
+        path=pick(rng, FORCED) if rng.random() < 0.7 else None,
         threads=pick(rng, [1, 2, 3, 7]),
         mode=mode,
         metric=metric,

@@ -103,9 +103,28 @@ def test_single_queries_add_up_to_a_build(d):
     assert is_built(index)
 
 
-def test_a_tiny_table_gets_a_tree_for_many_queries():
-    X, Q = sample("normal", 2, n=100, n_queries=2000)
-    assert is_built(check_query(X, Q, K, index=Index(X)))
+@pytest.mark.parametrize(("n", "d", "builds"), [(100, 2, False), (100, 24, False), (1500, 2, True)])
+def test_many_queries_need_no_build_on_a_tiny_table(n, d, builds):
+    X, Q = sample("normal", d, n, n_queries=2000)
+    index = check_query(X, Q, K, index=Index(X))
+    assert is_built(index) == builds
+    assert builds or index._state[0].work[1] < 20  # a podium measures for itself
+
+
+def test_a_tiny_table_of_copies_is_linked():
+    X, Q = sample("normal", 3, n=20, n_queries=2000)
+    X = np.tile(X, (20, 1))
+    assert check_query(X, Q, 1, index=Index(X))._state[0].segments[0].shape == (20, 3)
+
+
+def test_calls_on_a_podium_add_up_to_a_tree_where_that_is_quicker():
+    X, Q = sample("normal", 2, n=800, n_queries=96)
+    index = Index(X)
+    index.query(Q, 4)
+    assert not is_built(index)
+    for _ in range(50):
+        index.query(Q, 4)
+    assert is_built(index)
 
 
 def test_leaves_shrink_as_queries_add_up():
@@ -239,9 +258,10 @@ def test_small_integers_need_no_measuring(isa, metric, dtype):
 
 
 @pytest.mark.parametrize("shape", ["normal", "heavy tails", "blobs", "one-hot", "scales", "three levels"])
-def test_guesses_at_the_reach_are_seldom_wrong(shape):
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+def test_guesses_at_the_reach_are_seldom_wrong(shape, metric):
     X, Q = sample(shape, 100, n=3000, n_queries=3000)
-    index = Index(X, n_jobs=1)
+    index = Index(X, metric=metric, n_jobs=1)
     index.query(Q, K)
     assert index._state[0].work[2] < len(Q) / 10
 

@@ -113,7 +113,8 @@ cdef inline void take_squares(
 #   LARGEST:          - (E + F)    <=  distance - max |a - b|  <=  Q + (E + F),     as here X is 0.
 # The part of Q beyond the cell's largest X adds to |Q - X| for every row. The test takes the rest in float32,
 # where each rounding is under 2^-24 of that rest, the radius or the codes' sums; these are given 2^-21.
-# `drift` and `blur` are what to add to the tested value for the lower and the upper bound.
+# `drift` and `blur` are what to add to the tested value for the lower and the upper bound. Under ABSOLUTES,
+# a guess at the upper one (pool.pyx) allows for only a share of E + F.
 
 cdef inline void aim_grid(Probe* probe, const Layout* layout, const Cell* cell, double radius) noexcept nogil:
     cdef double outside = probe.code.outside, rounding = 0

@@ -15,6 +15,7 @@ cdef struct Request:
     int64_t* indices
     double** blocks  # radius: each query's distances and rows, from malloc; their counts are in `indices`
     const Entry* order  # of the queries from `start` on. NULL: as they come
+    bint ranks  # whether the queries try a podium first
     bint flocks  # whether those that are close together may search the first segment as a flock
     Py_ssize_t batch  # queries searched together
     Py_ssize_t start, stop, items  # the queries, and the tasks that share them or the rows
@@ -33,6 +34,7 @@ cdef struct Desk:
     Level* levels
     Guess guess
     Flock* flock
+    Podium* podium
     double* scan_room
     Screen* screen
 
@@ -95,6 +97,7 @@ cdef Py_ssize_t furnish(const Request* request, Desk* desk, char* base) noexcept
     desk.flock = <Flock*>carve(&cursor, sizeof(Flock) * request.flocks)
     if request.flocks and base != NULL:
         desk.flock.rest = desk.flock.setbacks = 0
+    desk.podium = furnish_podium(&cursor, base != NULL, request.layouts) if request.ranks else NULL
     desk.scan_room = <double*>carve(&cursor, max(scans, skims * desk.skims))
     desk.screen = furnish_screen(&cursor, base != NULL, space.padded, batch, depth, m) if screens else NULL
     desk.guess = Guess(DBL_MAX, 0.5)
@@ -313,6 +316,9 @@ cdef void answer_batch(const Request* request, Desk* desk, Py_ssize_t start, Py_
     cdef Py_ssize_t i
     load_batch(request, desk, start, n)
     desk.bench.caution = desk.caution if n >= TILE_QUERIES else 1
+    if request.ranks and desk.n_active:
+        desk.scanned += desk.n_active * request.layouts.n_members
+        desk.n_active = hold_heats(desk.podium, request.layouts, desk.active, desk.n_active)
     if request.post:
         collect_batch(request, desk)
     else:

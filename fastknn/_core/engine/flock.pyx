@@ -51,10 +51,33 @@ cdef inline bint are_fit_to_flock(Flock* flock, const Layout* layout, Pool** poo
     return layout.eager or not flock.rest and 0 <= pools[FLOCK - 1].home - pools[0].home <= SPREAD
 
 
+cdef inline void merge_ranks(
+    int vectors, int32_t* ranks, Py_ssize_t step, Py_ssize_t places, vi* new
+) noexcept nogil:
+    """Take AT_ONCE new ranks into each lane's least, which are in order in 2 or more lines `step` apart."""
+    cdef vi held, lesser
+    cdef int p, v
+    while True:
+        for v in range(vectors):
+            held = vi_load(ranks + v * LANES)
+            for p in range(v * AT_ONCE, (v + 1) * AT_ONCE):
+                lesser, new[p] = vi_min(held, new[p]), vi_max(held, new[p])
+                held = lesser
+            vi_store(ranks + v * LANES, held)
+        ranks, places = ranks + step, places - 1
+        if places == 1:
+            break
+    for v in range(vectors):
+        held = vi_load(ranks + v * LANES)
+        for p in range(v * AT_ONCE, (v + 1) * AT_ONCE):
+            held = vi_min(held, new[p])
+        vi_store(ranks + v * LANES, held)
+
+
 cdef inline void rank_listed(Flock* flock, const float* floats, Py_ssize_t start) noexcept nogil:
     """Take in the points listed from `start` on, given their keys in float32."""
-    cdef Py_ssize_t i, level, k = flock.k
-    cdef vi held, lesser, place, low_bits = vi_set(LISTED - 1)
+    cdef Py_ssize_t i, k = flock.k
+    cdef vi held, place, low_bits = vi_set(LISTED - 1)
     cdef int32_t[FEWEST] limits
     cdef vi[AT_ONCE] new
     cdef int p, v
@@ -64,12 +87,7 @@ cdef inline void rank_listed(Flock* flock, const float* floats, Py_ssize_t start
             for p in range(AT_ONCE):
                 new[p] = vi_add(vi_or(vi_load(floats + FLOCK * (i + p) + v * LANES), low_bits), place)
                 place = vi_add(place, vi_set(1))
-            for level in range(k + 1):
-                held = vi_load(&flock.ranks[FEWEST * level + v * LANES])
-                for p in range(AT_ONCE):
-                    lesser, new[p] = vi_min(held, new[p]), vi_max(held, new[p])
-                    held = lesser
-                vi_store(&flock.ranks[FEWEST * level + v * LANES], held)
+            merge_ranks(1, &flock.ranks[v * LANES], FEWEST, k + 1, new)
         held = vi_or(vi_load(&flock.ranks[FEWEST * (k - 1) + v * LANES]), low_bits)
         vi_store(&limits[v * LANES], vi_add(held, vi_set(LISTED + 1)))
     vd_store(flock.reach, vd_load_floats(<float*>limits))

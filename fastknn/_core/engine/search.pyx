@@ -47,6 +47,7 @@ cdef class Searcher:
     cdef Layout* layouts
     cdef Py_ssize_t n_layouts
     cdef Py_ssize_t[3] counts
+    cdef double copies  # of a typical member; 0 until a call needs to know
 
     def __init__(self, segments):
         cdef Segment segment
@@ -62,8 +63,21 @@ cdef class Searcher:
         """So far: (pairs looked at, rows measured after bounds, queries searched twice)."""
         return self.counts[0], self.counts[1], self.counts[2]
 
-    cpdef double weight(self, Py_ssize_t n, Py_ssize_t k) noexcept:
+    cdef bint may_rank(self, Py_ssize_t n, Py_ssize_t k) except -1:
+        """Whether n queries do best on a podium. Copies of a row would tie there."""
+        cdef const Layout* main = self.layouts
+        if self.n_layouts > 1 or main.ranking != BY_COST:
+            return self.n_layouts == 1 and main.ranking == ALWAYS and fits_podium(main, k)
+        if not pays_to_rank(main, n, k):
+            return False
+        if self.copies == 0:
+            self.copies = sample_repeats(main[0], 1).copies
+        return self.copies < 2
+
+    cpdef double weight(self, Py_ssize_t n, Py_ssize_t k) except -1:
         """What a call with n queries adds to `asked`."""
+        if self.may_rank(n, k):
+            return weight_of_ranking(self.layouts, n, k)
         return weight_of_call(self.layouts, self.n_rows, n, k)
 
     cdef int answer(self, Request* request, object n_jobs, object progress) except -1:
@@ -83,11 +97,17 @@ cdef class Searcher:
             way = way_for(request, self.layouts + i)
             cycles += cycles_per_query(self.layouts + i, way, k)
             shared += 0 if way == WALK else cycles_per_query(self.layouts + i, way, k)
+        if not (request.groups or request.post or (main.rows.traits.flags | rows.traits.flags) & TINY):
+            request.ranks = self.may_rank(n, k)
+        if request.ranks:
+            cycles, shared = cycles_to_rank(main, n, k) + 100, 0
         threads = threads_for(n_jobs, n * (cycles + 100 * k))
         way = way_for(request, main)
         request.flocks = way == WALK and may_flock(main, n, k)
         request.batch = FLOCK if request.flocks or ticket_room(k, k) else 1
-        if shared:
+        if request.ranks:
+            request.batch = 64
+        elif shared:
             pool_bytes = 40 * most_waiting(&main.space, k, way == SCREEN) + 16 * k + 14 * rows.d
             request.batch = min(n, LARGEST_BATCH, max(1, BATCH_BYTES // pool_bytes))
             if way == SCAN and pays_to_skim(main, main.n_members, n, k):
@@ -142,7 +162,7 @@ cdef class Searcher:
     cdef int share_queries(self, Request* request, double cycles, object progress) except -1:
         cdef const Layout* main = request.layouts
         cdef Py_ssize_t first = 0, n, total = request.queries.rows.n
-        cdef Py_ssize_t each = request.batch if request.batch > FLOCK else 256
+        cdef Py_ssize_t each = 1024 if request.ranks else request.batch if request.batch > FLOCK else 256
         cdef int threads = request.threads, shift
         cdef const int32_t* firsts
         cdef int32_t* ends
@@ -157,7 +177,7 @@ cdef class Searcher:
                 keep_firsts(owner, &part, firsts)
             n = part.n_members
             request.start, request.stop, request.order = first, first + n, NULL
-            if main.tree.n_leaves > 1 and n >= 32:
+            if main.tree.n_leaves > 1 and n >= 32 and not request.ranks:
                 part.tree, part.projection = main.tree, main.projection
                 while main.tree.n_leaves >> shift > 4 * n:
                     shift += 1

@@ -45,6 +45,10 @@ cdef struct Projection:
     Py_ssize_t record_size
 
 
+cdef enum Ranking:
+    BY_COST, ALWAYS, NEVER
+
+
 cdef struct Layout:
     Space space
     Rows rows
@@ -65,6 +69,7 @@ cdef struct Layout:
     double lowest_code, highest_code  # and the values that a query's codes can hold as they are
     Py_ssize_t n_cells, cell_d  # cell_d: columns of the cells' points
     bint eager  # for tests: use what is built, and skim, flock or echo, where that would not pay
+    Ranking ranking  # for tests: whether queries try a podium
     bint mixed  # the byte codes are of mixed gaps: see mix.pyx
     bint floats_only  # the cells have no byte codes
 
@@ -294,6 +299,11 @@ cdef class Segment:
     def eager(self):
         cdef Segment twin = self.clone()
         twin.layout.eager = True
+        return twin
+
+    def ranking(self, bint always):
+        cdef Segment twin = self.clone()
+        twin.layout.ranking = ALWAYS if always else NEVER
         return twin
 
     @property

@@ -5,7 +5,9 @@ cdef enum Way:
 
 
 cdef enum:
-    TRIAL_COLUMNS = 32  # the most that _plan.py tries a tree on
+    TREE_COLUMNS = 5  # up to here a tree wins on any data
+    TRIAL_COLUMNS = 32  # the most that _plan.py tries one on
+    PYTHON_CYCLES = 200_000  # the fixed cost of one step of planning or building
 
 
 cdef inline double cycles_to_scan(const Layout* layout) noexcept nogil:
@@ -47,14 +49,51 @@ cdef inline double share_of_scan(const Layout* layout, Py_ssize_t n, Py_ssize_t 
     return k * (250.0 if screens_exactly(layout) else 500.0 + 3 * d) / (n * scan)
 
 
+cdef inline double cycles_to_screen(const Layout* layout, Py_ssize_t n, Py_ssize_t k) noexcept nogil:
+    """For each query, on n rows. Bytes cost more than float32 to set up, and leave more doubt."""
+    cdef double d = layout.space.d, coarse = 1 if NARROW_SUMS else 0.25
+    cdef double doubt = 0 if screens_exactly(layout) else coarse * (20 + d / 2)
+    return n * (d + 12) * 0.22 / LANES + 500 + (1.5 + 2.5 * coarse) * d + k * doubt
+
+
 cdef inline double screen_gain(
     const Layout* layout, Py_ssize_t n, Py_ssize_t n_queries, Py_ssize_t k
 ) noexcept nogil:
-    """What bytes save a query on n rows against float32. They cost more to set up, and leave more doubt."""
-    cdef double d = layout.space.d, coarse = 1 if NARROW_SUMS else 0.25
-    cdef double doubt = 0 if screens_exactly(layout) else coarse * (20 + d / 2)
-    cdef double fixed = 500 + (1.5 + 2.5 * coarse) * d + k * doubt
-    return n * (cycles_to_skim(layout, n_queries) - (d + 12) * 0.22 / LANES) - fixed
+    return n * cycles_to_skim(layout, n_queries) - cycles_to_screen(layout, n, k)
+
+
+cdef inline double cycles_to_build(const Layout* layout, Py_ssize_t n) noexcept nogil:
+    return n * (50.0 + 2 * layout.space.d) + PYTHON_CYCLES
+
+
+cdef inline double cycles_to_rank(const Layout* layout, Py_ssize_t n_queries, Py_ssize_t k) noexcept nogil:
+    """For each query, on a podium."""
+    cdef double d = layout.space.d, tile = d * (0.6 if layout.space.norm == SQUARES else 1.1)
+    cdef double lanes = round_up(n_queries, HEAT) * (tile + 1.5 + 0.55 * places_for(k)) / LANES
+    return layout.n_members * (lanes + 30 + 3 * d) / n_queries
+
+
+cdef inline double cycles_once_built(const Layout* layout, Py_ssize_t k) noexcept nogil:
+    """What a podium has to beat on a small table: a tree, or else a pool's work and the screen's."""
+    cdef double d = layout.space.d
+    if d <= TREE_COLUMNS or layout.tree.n_nodes and not layout.n_cells:
+        return min(130 + d * d * (18 + k / 3.0), 600 + 80 * k)
+    return 400 + 100 * k + cycles_to_screen(layout, layout.n_members, k)
+
+
+cdef inline bint pays_to_rank(const Layout* layout, Py_ssize_t n_queries, Py_ssize_t k) noexcept nogil:
+    cdef const Traits* traits = &layout.rows.traits
+    cdef Py_ssize_t n = layout.n_members
+    cdef double others
+    if n_queries < 48 or not fits_podium(layout, k):
+        return False
+    if has_range(traits) and (traits.high - traits.low < 8 or layout.space.norm == LARGEST):  # too many ties
+        return False
+    others = cycles_once_built(layout, k)
+    if not (layout.n_cells or layout.tree.n_nodes):
+        others += cycles_to_build(layout, n) / n_queries
+    others = min(others, 400 + 100 * k + n * cycles_to_skim(layout, n_queries))
+    return cycles_to_rank(layout, n_queries, k) < others
 
 
 cdef inline Way way_of(const Layout* layout, Py_ssize_t n_queries, Py_ssize_t k) noexcept nogil:
@@ -95,7 +134,14 @@ cdef double weight_of_call(const Layout* layout, Py_ssize_t n, Py_ssize_t n_quer
     if n_queries > 1 and pays_to_skim(layout, n, n_queries, k):
         gain = n * cycles_to_skim(layout, n_queries) * (1 if may_walk else 0.2)  # links may pay anywhere
         gain = max(gain, screen_gain(layout, n, n_queries, k))
-        build = (n * (50 + 2 * d) + 200_000) * (3 if may_walk else 0.75)  # a tree takes a trial too
+        build = cycles_to_build(layout, n) * (3 if may_walk else 0.75)  # a tree takes a trial too
         if n_queries * gain < build:  # this call alone would not repay it
             return (n_queries * gain / (n * cycles_to_scan(layout)) + 4) * saved
     return (n_queries + 4) * saved
+
+
+cdef double weight_of_ranking(const Layout* layout, Py_ssize_t n_queries, Py_ssize_t k) noexcept:
+    """The same for a call on a podium."""
+    cdef double cycles = cycles_to_rank(layout, n_queries, k)
+    cdef double scan = layout.n_members * cycles_to_scan(layout) + 1000 / max(layout.space.d, 2)
+    return n_queries * max(cycles - cycles_once_built(layout, k), 0) / scan + 4

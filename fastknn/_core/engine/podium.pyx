@@ -1,0 +1,231 @@
+# Many queries on a small table, where a pool's offers would cost more than the sums.
+#
+# A *heat* of queries, a lane each, meets every row in float32. Each lane keeps its few least *ranks* in
+# order, as a flock does. A rank is a sum's bits, with the row's position written over the lowest.
+#
+# Points are taken from the table's centre, in units of its span. Let v be the query, u a row, K their key,
+# and e = 2^-24. As |u| <= |v| + distance, a rank is off by at most A + B K, where B is `blur` and A is:
+#
+#   sums of gaps        2^-22 |v|            rounding u and v moves the distance by e (2 |v| + distance)
+#   of squared gaps     2^-27 |v|^2          the same, with 4 e |v| distance <= 2^-28 |v|^2 + 2^-18 K
+#   |u|^2+|v|^2-2 u.v   8 (d + 8) e |v|^2    all roundings, under (d + 8) e (|u| + |v|)^2; and the sum
+#                                            starts A higher, so that it is never negative
+#
+# and 1e-30 more for underflow. So a row that ranks above the limit (k-th rank + 2 A) (1 + 3 B) is farther
+# than each of the first k, by far more than float64's rounding. If the last rank kept is above the limit,
+# those within it are measured, and hold the answer. If not, the query searches as usual.
+
+cdef enum:
+    HEAT = 2 * LANES
+    MOST_PLACES = 64
+
+
+cdef struct Podium:
+    const Layout* layout  # NULL until its rows are read
+    Operation op
+    double* points  # the members'
+    float* floats  # the same from `origin`, in `unit`s: the columns of each 8
+    float* sizes
+    double* origin
+    double unit
+    double* columns
+    float* panel  # of the heat
+    float[HEAT] starts
+    double[HEAT] margins  # A
+    int32_t[HEAT * MOST_PLACES] ranks  # a line of lanes for each place in the order
+    Py_ssize_t places
+    int32_t low_bits
+    int rest, setbacks  # batches to go before another try; the failures in a row
+
+
+cdef inline Py_ssize_t places_for(Py_ssize_t k) noexcept nogil:
+    return k + 1 + (k + 2) // 4
+
+
+cdef inline bint fits_podium(const Layout* layout, Py_ssize_t k) noexcept nogil:
+    cdef Py_ssize_t n = layout.n_members, padded = layout.space.padded
+    if layout.space.family >= MINKOWSKI or max(n, padded) > 4096 or round_up(n, 8) * padded > 1 << 18:
+        return False
+    return k > 0 and places_for(k) <= min(n, MOST_PLACES)
+
+
+cdef Podium* furnish_podium(uintptr_t* cursor, bint real, const Layout* layout) noexcept nogil:
+    cdef Podium sketch
+    cdef Podium* place = <Podium*>carve(cursor, sizeof(Podium))
+    cdef Podium* podium = place if real else &sketch
+    cdef Py_ssize_t n = round_up(layout.n_members, 8), padded = layout.space.padded
+    podium.points = <double*>carve(cursor, 8 * n * padded)
+    podium.floats, podium.sizes = <float*>carve(cursor, 4 * n * padded), <float*>carve(cursor, 4 * n)
+    podium.origin, podium.columns = <double*>carve(cursor, 8 * padded), <double*>carve(cursor, 64 * padded)
+    podium.panel = <float*>carve(cursor, 4 * HEAT * padded)
+    podium.layout, podium.rest, podium.setbacks = NULL, 0, 0
+    return place
+
+
+cdef vd encode_lanes(
+    const Podium* podium, const void** points, Py_ssize_t n, double factor, float* out, Py_ssize_t stride
+) noexcept nogil:
+    """Write 8 points as float32 columns, times `factor`. Returns the sums of their terms: their sizes.
+
+    The lanes from n on are put far away. Only a query can be clamped, and its size then shows it.
+    """
+    cdef const Space* space = &podium.layout.space
+    cdef vd x, size = vd_set(0), scale = vd_set(1 / podium.unit)
+    cdef Py_ssize_t j
+    turn_eight(FLOAT64, points, space.d, podium.origin, podium.columns, 8, space.d, NULL)
+    for j in range(space.d):
+        x = vd_select(first_lanes(n), vd_mul(vd_load(podium.columns + 8 * j), scale), vd_set(1e16))
+        x = vd_max(vd_min(x, vd_set(1e16)), vd_set(-1e16))
+        size = vd_add(size, term(space.norm, x))
+        vd_store_floats(out + j * stride, vd_mul(x, vd_set(factor)))
+    return size
+
+
+cdef void read_table(Podium* podium, const Layout* layout, Py_ssize_t k) noexcept nogil:
+    cdef Py_ssize_t i, j, n = layout.n_members, d = layout.space.d, padded = layout.space.padded
+    cdef const void* points[8]
+    cdef vd span = vd_set(1e-100)  # so that float64 too can tell apart any keys that ranks do
+    podium.layout, podium.places, podium.low_bits = layout, places_for(k), (1 << bits_for(round_up(n, 8))) - 1
+    podium.op = FLOAT_DOT if layout.space.norm == SQUARES and d > 3 else float_operation(&layout.space)
+    for i in range(n):
+        read_values(layout, member(layout, i), podium.points + i * padded)
+    find_centre(podium.points, min(n, CENTRE_SAMPLE), padded, podium.origin)
+    for i in range(n):
+        for j in range(0, padded, 8):
+            span = vd_max(span, vd_abs(gaps_at(podium.points + i * padded, podium.origin, j)))
+    podium.unit = vd_greatest(span)
+    for i in range(0, n, 8):
+        for j in range(8):
+            points[j] = podium.points + min(i + j, n - 1) * padded
+        vd_store_floats(podium.sizes + i, encode_lanes(podium, points, n - i, 1, podium.floats + i * d, 8))
+
+
+cdef inline void load_heat(Podium* podium, Pool** pools) noexcept nogil:
+    cdef const Space* space = &podium.layout.space
+    cdef double share = 2.0**-27 if space.norm == SQUARES else 2.0**-22, factor = 1
+    cdef const void* points[8]
+    cdef vd size, margin
+    cdef Py_ssize_t q, i
+    if podium.op == FLOAT_DOT:
+        share, factor = (space.d + 8) * 2.0**-21, -2
+    for q in range(0, HEAT, 8):
+        for i in range(8):
+            points[i] = pools[q + i].values
+        size = encode_lanes(podium, points, 8, factor, podium.panel + q, HEAT)
+        margin = vd_mul_add(size, vd_set(share), vd_set(1e-30))
+        vd_store_floats(&podium.starts[q], vd_add(size, margin))
+        vd_store(&podium.margins[q], vd_add_if_lt(margin, vd_set(INFINITY), vd_set(1e14), size))
+
+
+cdef inline void rank_rows(Operation op, Podium* podium) noexcept nogil:
+    cdef Py_ssize_t row, d = podium.layout.space.d, n = podium.layout.n_members, places = podium.places
+    cdef const int32_t* rows[AT_ONCE]
+    cdef const int32_t* floats = <int32_t*>podium.floats
+    cdef const float* sizes = podium.sizes
+    cdef Operands operands = Operands(<int32_t*>podium.panel, HEAT, &rows[0], 8, d, 0, 0)
+    cdef vi low_bits = vi_set(podium.low_bits), place = vi_set(-podium.low_bits)
+    cdef vi[2 * AT_ONCE] sums, new
+    cdef vf start
+    cdef int p, v
+    for row in range(2 * places):
+        vi_store(&podium.ranks[row * LANES], as_bits(vf_set(INFINITY)))
+    for row in range(0, n, 4):
+        for p in range(AT_ONCE):
+            rows[p] = floats + (row & ~7) * d + (row & 7) + p
+            for v in range(2):
+                start = vf_add(vf_set(sizes[row + p]), vf_load(&podium.starts[v * LANES]))
+                sums[2 * p + v] = as_bits(start) if op == FLOAT_DOT else vi_set(0)
+        tile(op, 2, AT_ONCE, &operands, 0, d, sums)
+        for p in range(AT_ONCE):
+            for v in range(2):
+                new[v * AT_ONCE + p] = vi_add(vi_or(sums[2 * p + v], low_bits), place)
+            place = vi_add(place, vi_set(1))
+        merge_ranks(2, podium.ranks, HEAT, places, new)
+
+
+cdef void run_heat(Podium* podium, Pool** pools) noexcept nogil:
+    load_heat(podium, pools)
+    if podium.op == FLOAT_DOT:
+        rank_rows(FLOAT_DOT, podium)
+    elif podium.op == FLOAT_SQUARES:
+        rank_rows(FLOAT_SQUARES, podium)
+    elif podium.op == FLOAT_ABSOLUTES:
+        rank_rows(FLOAT_ABSOLUTES, podium)
+    else:
+        rank_rows(FLOAT_LARGEST, podium)
+
+
+cdef inline vd measure_place(
+    Norm norm, const Podium* podium, Pool** pools, Py_ssize_t lane, Py_ssize_t place
+) noexcept nogil:
+    """For 8 pools, note the row in this place, and return their keys."""
+    cdef const Layout* layout = podium.layout
+    cdef const int32_t* ranks = &podium.ranks[place * HEAT + lane]
+    cdef Py_ssize_t at, padded = layout.space.padded
+    cdef const void* row
+    cdef const double* point
+    cdef vd[8] parts
+    cdef int q
+    for q in range(8):
+        at = min(ranks[q] & podium.low_bits, layout.n_members - 1)  # a clamped query may rank the padding
+        row, point, pools[q].found[place] = podium.points + at * padded, pools[q].values, member(layout, at)
+        sum_lanes(norm, FLOAT64, 1, &row, 1, &point, padded & ~7, 1, NULL, 0, &parts[q])
+    return add_up_eight(norm, parts)
+
+
+cdef unsigned keep_placed(const Podium* podium, Pool** pools, Py_ssize_t lane) noexcept nogil:
+    """Measure the rows that the 8 pools from this lane on have placed. Returns a mask of those answered."""
+    cdef const Space* space = &podium.layout.space
+    cdef Py_ssize_t q, place = 0, k = pools[0].bench.k
+    cdef const float* ranks = <float*>&podium.ranks[lane]
+    cdef double blur = (space.d + 72 + podium.low_bits) * 2.0**-23
+    cdef vd x, before = vd_set(-1), limit = vd_load_floats(ranks + (k - 1) * HEAT)
+    cdef double[8] distances
+    cdef unsigned sure, disorder = 0
+    limit = vd_mul(vd_mul_add(vd_load(&podium.margins[lane]), vd_set(2), limit), vd_set(1 + 3 * blur))
+    sure = vd_lt(limit, vd_load_floats(ranks + (podium.places - 1) * HEAT))
+    while sure & vd_le(vd_load_floats(ranks + place * HEAT), limit):
+        if space.norm == SQUARES:
+            x = measure_place(SQUARES, podium, pools, lane, place)
+            x = vd_sqrt(x) if space.family == EUCLIDEAN else vd_mul(x, vd_set(0.5))
+        else:
+            x = measure_place(grid_norm(space.norm), podium, pools, lane, place)
+        disorder, before = disorder | vd_le(x, before), x
+        vd_store(distances, x)
+        for q in range(8):
+            pools[q].distances[place] = distances[q]
+        place += 1
+    for q in range(8):
+        if (sure & disorder) >> q & 1:
+            sort_by_insertion(pools[q].distances, pools[q].found, place, place * place)
+        pools[q].kept = k * (sure >> q & 1)
+    return sure
+
+
+cdef Py_ssize_t hold_heats(Podium* podium, const Layout* layout, Pool** pools, Py_ssize_t n) noexcept nogil:
+    """Answer what it can of n > 0 new pools. Returns how many are left, and moves those to the front."""
+    cdef Py_ssize_t first = 0, lane, q, count, left = 0
+    cdef Pool* heat[HEAT]
+    cdef unsigned answered
+    if podium.layout == NULL:
+        read_table(podium, layout, pools[0].bench.k)
+    podium.rest -= podium.rest > 0
+    if podium.rest:
+        return n
+    while first < n:
+        count = min(n - first, HEAT)
+        for q in range(HEAT):
+            heat[q] = pools[first + min(q, count - 1)]
+        run_heat(podium, heat)
+        for lane in range(0, count, 8):
+            answered = keep_placed(podium, heat + lane, lane)
+            for q in range(min(count - lane, 8) if answered != 255 else 0):
+                pools[left] = heat[lane + q]
+                left += not answered >> q & 1
+        first += HEAT
+    if podium.op == FLOAT_DOT and 8 * left > n:  # products are quicker, but blur a tight cluster
+        podium.op = FLOAT_SQUARES
+    else:
+        podium.setbacks = min(podium.setbacks + 1, 6) if 2 * left > n else 0
+        podium.rest = 2 << podium.setbacks if podium.setbacks else 0
+    return left
