@@ -183,10 +183,8 @@ class KNNRegressor(KNNModel[Targets]):
         predicted = self.predict(X)
         weights = _score_weights(sample_weight, len(predicted))
         true = self._fitted().y.matched(as_targets(y, len(predicted)))
-        gaps, shifted = (
-            true - predicted,
-            true - true[0],
-        )  # exactly 0 for a constant output, whose mean may round
+        gaps = true - predicted
+        shifted = true - true[0]  # exactly 0 for a constant output, whose mean may round
         # In units of the largest value, squares neither vanish nor overflow when weighted.
         unit = np.maximum(np.abs(gaps).max(axis=0), np.abs(shifted).max(axis=0)).clip(1e-300)
         residual, shifted = np.average((gaps / unit) ** 2, axis=0, weights=weights), shifted / unit

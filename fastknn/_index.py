@@ -165,10 +165,8 @@ class Index:
             raise ValueError(f"radius must be one number or {len(queries)}, not of shape {radii.shape}")
         if not (radii >= 0).all():
             raise ValueError(f"radius must be 0 or more, not {radii.min()}")
-        radii, checked = (
-            np.full(len(queries), radii, np.float64),
-            self._state[0].checked(queries, self._n_jobs),
-        )
+        radii = np.full(len(queries), radii, np.float64)
+        checked = self._state[0].checked(queries, self._n_jobs)
         with progress_bar(len(queries), "query") if progress else nullcontext() as report:
             return self._searcher_for(len(queries), 0).query_radius(checked, radii, self._n_jobs, report)
 

@@ -30,7 +30,7 @@ BATCH_PATHS = ("flocks", "pairs", "mixed pairs")  # these need many queries, or 
 forced: str | None = None
 
 LEAF_SIZE = 32  # one block of the tree's scan
-TREE_COLUMNS = 5  # up to here the tree wins on any data; up to the engine's limit, if a trial says so
+TREE_COLUMNS, PYTHON_CYCLES = _runtime.engine.TREE_COLUMNS, _runtime.engine.PYTHON_CYCLES
 TRIAL_ROWS = 4096
 MIXED_COLUMNS = 64  # on fewer, even coarse codes leave few rows in doubt
 COMPONENTS = (16, 32, 48, 64, 96, 128)  # the sizes of projection to choose from
@@ -38,7 +38,6 @@ POWERS = {"powers": 3, "products": 9}  # Minkowski's, by a polynomial or multipl
 TILE_RATE = {"squares": 128, "absolutes": 64, "largest": 48, **POWERS}  # columns a cycle, at 16 lanes
 CELL_BYTES = 1 << 18  # a cell's codes share the L2 cache with a batch of queries
 MAIL_BYTES = 1 << 26  # for query_self; or a quarter of the rows' size, which keeps a large index within 1.6x
-PYTHON_CYCLES = 200_000  # the fixed cost of one step of planning or building
 
 
 def first_review(segment: Segment) -> float:
@@ -46,7 +45,7 @@ def first_review(segment: Segment) -> float:
     n, d = segment.shape
     if forced:
         return -math.inf
-    scan = _scan_cycles(segment)
+    scan = segment.scan_cycles
     if segment.norm in POWERS and d > TREE_COLUMNS:  # a scan might have to measure most rows
         return PYTHON_CYCLES / (1 + n * segment.measuring_cycles / 4)
     if d <= TREE_COLUMNS and n > LEAF_SIZE:  # even on few rows, flocks spare each query its selections
@@ -117,11 +116,6 @@ def _slowness() -> float:
     return 1 if _runtime.engine.VECTOR_LANES == 16 else 2
 
 
-def _scan_cycles(segment: Segment) -> float:
-    n, d = segment.shape
-    return n * (0.3 + 0.15 * d) * _slowness()
-
-
 def _pair_cycles(segment: Segment) -> float:
     return (segment.shape[1] + 12) / TILE_RATE[segment.norm] * _slowness()
 
@@ -153,7 +147,7 @@ def _scan_will_do(segment: Segment, asked: float, k: int) -> bool:
     """Under Minkowski a scan bounds by another norm, which is quick but may leave many rows to measure."""
     n, d = segment.shape
     size, cells = min(n, 256), (n * (50 + 6 * d) + PYTHON_CYCLES) / asked + n * _pair_cycles(segment) / 3
-    affordable = (cells - _scan_cycles(segment)) / segment.measuring_cycles  # such rows, for each query
+    affordable = (cells - segment.scan_cycles) / segment.measuring_cycles  # such rows, for each query
     if affordable < min(k * d / 4, n / 2):  # it seldom leaves fewer
         return False
     if affordable * asked < 3 * size:  # a trial could cost more than it saves
@@ -238,7 +232,7 @@ def _tree_if_quick(
 ) -> tuple[Segment | None, float]:
     """A tree, if one on a sample costs a query less than the screen's fixed steps; or when to try one."""
     engine, (n, d) = _runtime.engine, segment.shape
-    if d > engine.MOST_TREE_COLUMNS:
+    if d > engine.TRIAL_COLUMNS:
         return None, math.inf
     size, fixed = min(n, TRIAL_ROWS), _fixed_cycles(k)
     trial = PYTHON_CYCLES + size * _tree_cycles(size, d)  # may come to nothing, so it counts four times

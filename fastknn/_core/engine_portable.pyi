@@ -11,7 +11,9 @@ _Progress: TypeAlias = Callable[[float], object] | None
 _Floats: TypeAlias = NDArray[np.float32]
 
 METRICS: tuple[str, ...]
-MOST_TREE_COLUMNS: int
+TREE_COLUMNS: int
+TRIAL_COLUMNS: int
+PYTHON_CYCLES: int
 VECTOR_LANES: int
 
 class Segment:
@@ -19,6 +21,7 @@ class Segment:
     first: int
     shape: tuple[int, int]
     norm: str
+    scan_cycles: float
     measuring_cycles: int
     is_own_codes: bool
     def __init__(

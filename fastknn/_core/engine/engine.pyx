@@ -2,15 +2,17 @@
 
     build:  intake --> segment --> repeats --> tree,  or  project --> cells --> pack
 
-                              +--> scan     float64 lanes: every row, or the nearest leaves ---+
-                              +--> flock    the nearest leaves, for 8 queries at once ---------+
-    query:  search --> desk --+--> skim     float32: every row, for few queries or rows -------+--> pool
-                              +--> screen   boxes --> sweep --> sift --> hits, with bounds ----+
-                              +--> pairs    query_self: sweep, but each pair only once --------+
+                               +--> scan     float64 lanes: every row, or the nearest leaves ---+
+                               +--> flock    the nearest leaves, for 8 queries at once ---------+
+    query:  search --> batch --+--> skim     float32: every row, for few queries or rows -------+--> pool
+                               +--> podium   float32: a small table, for many queries ----------+
+                               +--> screen   boxes --> sweep --> sift --> hits, with bounds ----+
+                               +--> pairs    query_self: sweep, but each pair only once --------+
 
 Everything left of the pool only bounds a row's *key*: its distance, squared for the Euclidean family.
 The pool turns the few that remain into exact distances (measure, metrics) and sorts them (order, network).
-A desk chooses among the searches by their costs (ways), and equal queries share one answer (echo).
+A call chooses among the searches by their costs (ways), each thread has its own memory for them (desk),
+and equal queries share one answer (echo).
 The parts are included rather than cimported, so that the C compiler can inline across them.
 """
 
@@ -37,6 +39,7 @@ include "memory.pyx"
 include "order.pyx"
 include "divisor.pyx"
 include "rows.pyx"
+include "ahead.pyx"
 include "metrics.pyx"
 include "sphere.pyx"
 include "tile.pyx"
@@ -44,6 +47,7 @@ include "intake.pyx"
 include "steps.pyx"
 include "codes.pyx"
 include "segment.pyx"
+include "points.pyx"
 include "repeats.pyx"
 include "project.pyx"
 include "route.pyx"
@@ -71,6 +75,7 @@ include "podium.pyx"
 include "pairs.pyx"
 include "ways.pyx"
 include "desk.pyx"
+include "batch.pyx"
 include "echo.pyx"
 include "search.pyx"
 include "columns.pyx"

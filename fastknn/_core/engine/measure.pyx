@@ -44,16 +44,6 @@ cdef void keep_exact_keys(Pool* pool, const double* keys, const double* rows, Py
     pool.kept = kept
 
 
-cdef inline bint outgrows_cache(const Layout* layout) noexcept nogil:
-    return layout.rows.n * layout.rows.d * layout.rows.item_size > 1 << 19
-
-
-cdef inline void look_ahead_for(Ahead* ahead, int i, const Layout* layout, Py_ssize_t row) noexcept nogil:
-    if layout.lengths != NULL:
-        prefetch(layout.lengths + row)
-    look_ahead(ahead, i, &layout.rows, row)
-
-
 cdef inline void keep_pinned(Pool* pool) noexcept nogil:
     """Where keys are whole, bounds that admit only one need no measuring.
 

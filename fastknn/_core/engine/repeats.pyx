@@ -64,14 +64,14 @@ cdef inline Py_ssize_t slot_for(int32_t hashed, Py_ssize_t slots) noexcept nogil
     return <uint64_t>~hashed * slots >> 31
 
 
-cdef inline Py_ssize_t slots_for(Py_ssize_t n) noexcept nogil:
+cdef inline Py_ssize_t table_size(Py_ssize_t n) noexcept nogil:
     return n + n // 2 + 1
 
 
 cdef void match_hashes(void* context, Py_ssize_t item, int _thread) noexcept nogil:
     """Replace each hash that occurred before by the position where it first did. For one thread."""
     cdef Pass* job = <Pass*>context
-    cdef Py_ssize_t i, slot, first, n = job.n, slots = slots_for(n)
+    cdef Py_ssize_t i, slot, first, n = job.n, slots = table_size(n)
     cdef int32_t* hashes = <int32_t*>job.out
     cdef int32_t* table = hashes + n
     if item == 0:
@@ -108,7 +108,7 @@ cdef int32_t* find_firsts(list owner, const Layout* layout, object n_jobs) excep
     """For each member, the position among the members of the first that equals it; or rarely its own."""
     cdef Py_ssize_t n = layout.n_members
     cdef int threads = threads_for(n_jobs, n * cycles_to_match(layout) / 2)
-    cdef int32_t* firsts = <int32_t*>allocate(owner, 4 * (n + slots_for(n)))
+    cdef int32_t* firsts = <int32_t*>allocate(owner, 4 * (n + table_size(n)))
     cdef Pass job = pass_over(owner, layout, n, threads, 16 * layout.space.padded, firsts)
     run(hash_members, &job, ceil_div(n, job.block), threads)
     run(match_hashes, &job, ceil_div(n, job.block), 1)

@@ -196,11 +196,6 @@ cdef Py_ssize_t search_tree_by_guess(
     return scanned
 
 
-cdef inline bint is_streamed(const Layout* layout) noexcept nogil:
-    """Whether a scan reads one long run of memory, which it then fetches ahead."""
-    return layout.members == NULL and are_adjacent(&layout.rows) and outgrows_cache(layout)
-
-
 cdef inline bint scans_in_place(const Layout* layout, Py_ssize_t n_pools) noexcept nogil:
     return reads_in_place(layout) and n_pools < POINTS_TOGETHER
 

@@ -7,7 +7,7 @@ cdef enum:
     BATCH_BYTES = 12 << 20  # the most pool memory in a batch
     ORDERED_TOGETHER = 1 << 19  # queries put in order of home leaf at a time
 
-MOST_TREE_COLUMNS, VECTOR_LANES = TRIAL_COLUMNS, LANES
+VECTOR_LANES = LANES
 
 
 cdef struct Joining:
@@ -140,9 +140,8 @@ cdef class Searcher:
             if request.post:
                 progress = within_share(progress, 2 * threads, 1, 2 * threads + 1)
             if by_rows:
-                request.start, request.stop, request.items = 0, n, threads * <Py_ssize_t>(
-                    1 + n * shared / threads / 1e8
-                )
+                request.start, request.stop = 0, n
+                request.items = threads * <Py_ssize_t>(1 + n * shared / threads / 1e8)
                 run(answer_from_rows, request, request.items, threads, progress)
                 run(deliver_merged, request, 1, 1)
             elif n == 1:
@@ -300,10 +299,8 @@ cdef tuple empty_answer(Request* request, Py_ssize_t n, Py_ssize_t k):
     cdef cnp.npy_intp[2] shape = [n, k]
     cdef cnp.ndarray distances = empty(2, shape, cnp.NPY_FLOAT64, 8)
     cdef cnp.ndarray indices = empty(2, shape, cnp.NPY_INT64, 8)
-    request.k = k
-    request.distances, request.indices = <double*>cnp.PyArray_DATA(
-        distances
-    ), <int64_t*>cnp.PyArray_DATA(indices)
+    request.k, request.distances = k, <double*>cnp.PyArray_DATA(distances)
+    request.indices = <int64_t*>cnp.PyArray_DATA(indices)
     return distances, indices
 
 

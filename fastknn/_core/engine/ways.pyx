@@ -4,7 +4,7 @@ cdef enum Way:
     SCAN, WALK, SCREEN
 
 
-cdef enum:
+cpdef enum:  # _plan.py shares these
     TREE_COLUMNS = 5  # up to here a tree wins on any data
     TRIAL_COLUMNS = 32  # the most that _plan.py tries one on
     PYTHON_CYCLES = 200_000  # the fixed cost of one step of planning or building
