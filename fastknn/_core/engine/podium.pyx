@@ -7,7 +7,7 @@
 # and e = 2^-24. As |u| <= |v| + distance, a rank is off by at most A + B K, where B is `blur` and A is:
 #
 #   sums of gaps        2^-22 |v|            rounding u and v moves the distance by e (2 |v| + distance)
-#   of squared gaps     2^-27 |v|^2          the same, with 4 e |v| distance <= 2^-28 |v|^2 + 2^-18 K
+#   of squared gaps     2^-30 |v|^2          the same, with 4 e |v| distance <= 2^-31 |v|^2 + 2^-15 K
 #   |u|^2+|v|^2-2 u.v   8 (d + 8) e |v|^2    all roundings, under (d + 8) e (|u| + |v|)^2; and the sum
 #                                            starts A higher, so that it is never negative
 #
@@ -102,7 +102,7 @@ cdef void read_table(Podium* podium, const Layout* layout, Py_ssize_t k) noexcep
 
 cdef inline void load_heat(Podium* podium, Pool** pools) noexcept nogil:
     cdef const Space* space = &podium.layout.space
-    cdef double share = 2.0**-27 if space.norm == SQUARES else 2.0**-22, factor = 1
+    cdef double share = 2.0**-30 if space.norm == SQUARES else 2.0**-22, factor = 1
     cdef const void* points[8]
     cdef vd size, margin
     cdef Py_ssize_t q, i
@@ -178,7 +178,7 @@ cdef unsigned keep_placed(const Podium* podium, Pool** pools, Py_ssize_t lane) n
     cdef const Space* space = &podium.layout.space
     cdef Py_ssize_t q, place = 0, k = pools[0].bench.k
     cdef const float* ranks = <float*>&podium.ranks[lane]
-    cdef double blur = (space.d + 72 + podium.low_bits) * 2.0**-23
+    cdef double blur = (space.d + 64 + podium.low_bits) * 2.0**-23 + 2.0**-15
     cdef vd x, before = vd_set(-1), limit = vd_load_floats(ranks + (k - 1) * HEAT)
     cdef double[8] distances
     cdef unsigned sure, disorder = 0

@@ -100,7 +100,7 @@ cdef class Searcher:
         if not (request.groups or request.post or (main.rows.traits.flags | rows.traits.flags) & TINY):
             request.ranks = self.may_rank(n, k)
         if request.ranks:
-            cycles, shared = cycles_to_rank(main, n, k) + 100, 0
+            cycles, shared = cycles_to_rank(main, n, k) + 100 + rows.d * (k + 4) / 2.0, 0
         threads = threads_for(n_jobs, n * (cycles + 100 * k))
         way = way_for(request, main)
         request.flocks = way == WALK and may_flock(main, n, k)
