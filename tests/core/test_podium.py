@@ -72,7 +72,7 @@ def test_query_self_with_copies_and_zero_vectors(rng):
 def test_rows_about_a_unit_of_rank_apart(rng, metric, norm, spacing):
     X = rng.normal(size=(1100, 3))
     X *= rng.uniform(1, 1 + spacing, (1100, 1)) / np.linalg.norm(X, norm, axis=1, keepdims=True)
-    X[40:] *= 3
+    X[np.arange(1100) % 150 > 0] *= 3  # the near rows differ widely in their positions
     for k in (1, 4):
         check_query(X, spacing * rng.normal(size=(40, 3)), k, metric)
 
