@@ -117,6 +117,21 @@ def test_a_tiny_table_of_copies_is_linked():
     assert check_query(X, Q, 1, index=Index(X))._state[0].segments[0].shape == (20, 3)
 
 
+@pytest.mark.parametrize("value", [1e30, 1e-120])
+def test_a_table_that_ranks_cannot_settle_is_built_at_once(value):
+    X, Q = (rows.astype(np.float64) for rows in sample("normal", 2, n=150, n_queries=2000))
+    X[5] = value
+    assert is_built(check_query(X, Q, K, index=Index(X)))
+
+
+def test_queries_that_ranks_cannot_settle_count_towards_a_build():
+    X, Q = sample("normal", 2, n=150, n_queries=2000)
+    index = Index(X)
+    for _ in range(2):
+        index.query(Q + 1e6, K)
+    assert is_built(index)
+
+
 def test_calls_on_a_podium_add_up_to_a_tree_where_that_is_quicker():
     X, Q = sample("normal", 2, n=800, n_queries=96)
     index = Index(X)

@@ -16,6 +16,7 @@ cdef struct Request:
     double** blocks  # radius: each query's distances and rows, from malloc; their counts are in `indices`
     const Entry* order  # of the queries from `start` on. NULL: as they come
     bint ranks  # whether the queries try a podium first
+    Py_ssize_t ranked  # those that it answered, less those that it left
     bint flocks  # whether those that are close together may search the first segment as a flock
     Py_ssize_t batch  # queries searched together
     Py_ssize_t start, stop, items  # the queries, and the tasks that share them or the rows
@@ -30,7 +31,7 @@ cdef struct Desk:
     Bench bench
     Pool* pools
     Pool** active
-    Py_ssize_t n_active, scanned, retried
+    Py_ssize_t n_active, scanned, retried, ranked
     Level* levels
     Guess guess
     Flock* flock
@@ -100,8 +101,10 @@ cdef Py_ssize_t furnish(const Request* request, Desk* desk, char* base) noexcept
     desk.scan_room = <double*>carve(&cursor, max(scans, skims * desk.skims))
     desk.screen = furnish_screen(&cursor, base != NULL, space.padded, batch, depth, m) if screens else NULL
     desk.guess = Guess(DBL_MAX, 0.5)
-    desk.ready, desk.loaded, desk.scanned, desk.retried = True, False, 0, 0
-    desk.caution = first_caution(space) if screens and k and space.norm != LARGEST else 1
+    desk.ready, desk.loaded, desk.scanned, desk.retried, desk.ranked = True, False, 0, 0, 0
+    desk.caution = 1
+    if screens and k and (space.norm == SQUARES or space.family == MANHATTAN):
+        desk.caution = first_caution(space)
     pool.bench, pool.spare, pool.room, pool.on_heap = &desk.bench, desk.bench.spare, room, False
     for i in range(batch):
         pool.values = <double*>carve(&cursor, 8 * space.padded)
@@ -163,6 +166,7 @@ cdef int clear_desks(Request* request, Py_ssize_t* work) noexcept nogil:
             work[0] += desk.scanned + (desk.screen.screened if desk.screen != NULL else 0)
             work[1] += desk.bench.measured
             work[2] += desk.retried
+            request.ranked += desk.ranked
             for i in range(request.batch):
                 if desk.pools[i].on_heap:
                     free(desk.pools[i].distances)

@@ -14,6 +14,7 @@
 # and 1e-30 more for underflow. So a row that ranks above the limit (k-th rank + 2 A) (1 + 3 B) is farther
 # than each of the first k, by far more than float64's rounding. If the last rank kept is above the limit,
 # those within it are measured, and hold the answer. If not, the query searches as usual.
+# No value may be TINY, so that a distance follows from its key.
 
 cdef enum:
     HEAT = 2 * LANES
@@ -24,7 +25,7 @@ cdef struct Podium:
     const Layout* layout  # NULL until its rows are read
     Operation op
     double* points  # the members'
-    float* floats  # the same from `origin`, in `unit`s: the columns of each 8
+    float* floats  # the same from `origin`, in `unit`s: 8 rows at a time, column by column
     float* sizes
     double* origin
     double unit
@@ -46,7 +47,7 @@ cdef inline bint fits_podium(const Layout* layout, Py_ssize_t k) noexcept nogil:
     cdef Py_ssize_t n = layout.n_members, padded = layout.space.padded
     if layout.space.family >= MINKOWSKI or max(n, padded) > 4096 or round_up(n, 8) * padded > 1 << 18:
         return False
-    return k > 0 and places_for(k) <= min(n, MOST_PLACES)
+    return k > 0 and places_for(k) <= min(n, MOST_PLACES) and not layout.rows.traits.flags & TINY
 
 
 cdef Podium* furnish_podium(uintptr_t* cursor, bint real, const Layout* layout) noexcept nogil:
@@ -100,18 +101,16 @@ cdef void read_table(Podium* podium, const Layout* layout, Py_ssize_t k) noexcep
         vd_store_floats(podium.sizes + i, encode_lanes(podium, points, n - i, 1, podium.floats + i * d, 8))
 
 
-cdef inline void load_heat(Podium* podium, Pool** pools) noexcept nogil:
+cdef inline void load_heat(Podium* podium, const void** points) noexcept nogil:
+    """A query of size over 1e14 gets no limit. The others are unclamped, and rank the padding last."""
     cdef const Space* space = &podium.layout.space
     cdef double share = 2.0**-30 if space.norm == SQUARES else 2.0**-22, factor = 1
-    cdef const void* points[8]
     cdef vd size, margin
-    cdef Py_ssize_t q, i
+    cdef Py_ssize_t q
     if podium.op == FLOAT_DOT:
         share, factor = (space.d + 8) * 2.0**-21, -2
     for q in range(0, HEAT, 8):
-        for i in range(8):
-            points[i] = pools[q + i].values
-        size = encode_lanes(podium, points, 8, factor, podium.panel + q, HEAT)
+        size = encode_lanes(podium, points + q, 8, factor, podium.panel + q, HEAT)
         margin = vd_mul_add(size, vd_set(share), vd_set(1e-30))
         vd_store_floats(&podium.starts[q], vd_add(size, margin))
         vd_store(&podium.margins[q], vd_add_if_lt(margin, vd_set(INFINITY), vd_set(1e14), size))
@@ -129,7 +128,7 @@ cdef inline void rank_rows(Operation op, Podium* podium) noexcept nogil:
     cdef int p, v
     for row in range(2 * places):
         vi_store(&podium.ranks[row * LANES], as_bits(vf_set(INFINITY)))
-    for row in range(0, n, 4):
+    for row in range(0, n, 4):  # AT_ONCE
         for p in range(AT_ONCE):
             rows[p] = floats + (row & ~7) * d + (row & 7) + p
             for v in range(2):
@@ -143,8 +142,8 @@ cdef inline void rank_rows(Operation op, Podium* podium) noexcept nogil:
         merge_ranks(2, podium.ranks, HEAT, places, new)
 
 
-cdef void run_heat(Podium* podium, Pool** pools) noexcept nogil:
-    load_heat(podium, pools)
+cdef void run_heat(Podium* podium, const void** points) noexcept nogil:
+    load_heat(podium, points)
     if podium.op == FLOAT_DOT:
         rank_rows(FLOAT_DOT, podium)
     elif podium.op == FLOAT_SQUARES:
@@ -153,6 +152,17 @@ cdef void run_heat(Podium* podium, Pool** pools) noexcept nogil:
         rank_rows(FLOAT_ABSOLUTES, podium)
     else:
         rank_rows(FLOAT_LARGEST, podium)
+
+
+cdef inline unsigned find_limits(
+    const Podium* podium, Py_ssize_t lane, Py_ssize_t k, vd* limits
+) noexcept nogil:
+    """For the 8 queries from this lane on. Returns a mask of those whose last rank is above theirs."""
+    cdef const float* ranks = <float*>&podium.ranks[lane]
+    cdef double blur = (podium.layout.space.d + 64 + podium.low_bits) * 2.0**-23 + 2.0**-15
+    cdef vd kth = vd_load_floats(ranks + (k - 1) * HEAT)
+    limits[0] = vd_mul(vd_mul_add(vd_load(&podium.margins[lane]), vd_set(2), kth), vd_set(1 + 3 * blur))
+    return vd_lt(limits[0], vd_load_floats(ranks + (podium.places - 1) * HEAT))
 
 
 cdef inline vd measure_place(
@@ -178,12 +188,9 @@ cdef unsigned keep_placed(const Podium* podium, Pool** pools, Py_ssize_t lane) n
     cdef const Space* space = &podium.layout.space
     cdef Py_ssize_t q, place = 0, k = pools[0].bench.k
     cdef const float* ranks = <float*>&podium.ranks[lane]
-    cdef double blur = (space.d + 64 + podium.low_bits) * 2.0**-23 + 2.0**-15
-    cdef vd x, before = vd_set(-1), limit = vd_load_floats(ranks + (k - 1) * HEAT)
+    cdef vd x, limit, before = vd_set(-1)
     cdef double[8] distances
-    cdef unsigned sure, disorder = 0
-    limit = vd_mul(vd_mul_add(vd_load(&podium.margins[lane]), vd_set(2), limit), vd_set(1 + 3 * blur))
-    sure = vd_lt(limit, vd_load_floats(ranks + (podium.places - 1) * HEAT))
+    cdef unsigned sure = find_limits(podium, lane, k, &limit), disorder = 0
     while sure & vd_le(vd_load_floats(ranks + place * HEAT), limit):
         if space.norm == SQUARES:
             x = measure_place(SQUARES, podium, pools, lane, place)
@@ -206,6 +213,7 @@ cdef Py_ssize_t hold_heats(Podium* podium, const Layout* layout, Pool** pools, P
     """Answer what it can of n > 0 new pools. Returns how many are left, and moves those to the front."""
     cdef Py_ssize_t first = 0, lane, q, count, left = 0
     cdef Pool* heat[HEAT]
+    cdef const void* points[HEAT]
     cdef unsigned answered
     if podium.layout == NULL:
         read_table(podium, layout, pools[0].bench.k)
@@ -216,7 +224,8 @@ cdef Py_ssize_t hold_heats(Podium* podium, const Layout* layout, Pool** pools, P
         count = min(n - first, HEAT)
         for q in range(HEAT):
             heat[q] = pools[first + min(q, count - 1)]
-        run_heat(podium, heat)
+            points[q] = heat[q].values
+        run_heat(podium, points)
         for lane in range(0, count, 8):
             answered = keep_placed(podium, heat + lane, lane)
             for q in range(min(count - lane, 8) if answered != 255 else 0):
@@ -229,3 +238,28 @@ cdef Py_ssize_t hold_heats(Podium* podium, const Layout* layout, Pool** pools, P
         podium.setbacks = min(podium.setbacks + 1, 6) if 2 * left > n else 0
         podium.rest = 2 << podium.setbacks if podium.setbacks else 0
     return left
+
+
+cdef bint passes_trial(const Layout* layout, Py_ssize_t k) except -1:
+    """Whether ranks settle most of 8 points between rows. Copies, ties and far outliers may prevent it."""
+    cdef list owner = []
+    cdef Py_ssize_t q, j, n = layout.n_members, padded = layout.space.padded
+    cdef uintptr_t cursor = 0
+    cdef const void* points[HEAT]
+    cdef const double* row
+    cdef const double* other
+    cdef vd limits
+    furnish_podium(&cursor, False, layout)
+    cursor = <uintptr_t>allocate(owner, cursor + 64 * padded)
+    cdef double* between = <double*>carve(&cursor, 64 * padded)
+    cdef Podium* podium = furnish_podium(&cursor, True, layout)
+    read_table(podium, layout, k)
+    for q in range(8):
+        row, other = podium.points + q * n // 8 * padded, podium.points + (q * n // 8 + 1) % n * padded
+        for j in range(padded):
+            between[q * padded + j] = row[j] + 0.123 * (other[j] - row[j])
+    for q in range(HEAT):
+        points[q] = between + q % 8 * padded
+    podium.op = float_operation(&layout.space)
+    run_heat(podium, points)
+    return count_bits(find_limits(podium, 0, k, &limits)) > 4

@@ -3,6 +3,8 @@
 cdef enum:
     LARGEST_BATCH = 480  # queries that share one pass over the cells: enough to hide the memory traffic
     SMALL_BATCH = 60  # where there is no such traffic, their pools stay in the cache too
+    RANKED_BATCH = 64  # whole heats on every instruction set
+    RANKED_SHARE = 1024  # queries to a task, which may end in part of a heat
     CACHED_CYCLES = 1 << 14  # a screen this short reads at most 512 KB
     BATCH_BYTES = 12 << 20  # the most pool memory in a batch
     ORDERED_TOGETHER = 1 << 19  # queries put in order of home leaf at a time
@@ -47,7 +49,8 @@ cdef class Searcher:
     cdef Layout* layouts
     cdef Py_ssize_t n_layouts
     cdef Py_ssize_t[3] counts
-    cdef double copies  # of a typical member; 0 until a call needs to know
+    cdef bint ranks_fail  # a podium left most queries of a trial, or of a call
+    cdef Py_ssize_t tried_k
 
     def __init__(self, segments):
         cdef Segment segment
@@ -64,15 +67,17 @@ cdef class Searcher:
         return self.counts[0], self.counts[1], self.counts[2]
 
     cdef bint may_rank(self, Py_ssize_t n, Py_ssize_t k) except -1:
-        """Whether n queries do best on a podium. Copies of a row would tie there."""
+        """Whether n queries do best on a podium."""
         cdef const Layout* main = self.layouts
-        if self.n_layouts > 1 or main.ranking != BY_COST:
-            return self.n_layouts == 1 and main.ranking == ALWAYS and fits_podium(main, k)
-        if not pays_to_rank(main, n, k):
+        if self.n_layouts > 1:
             return False
-        if self.copies == 0:
-            self.copies = sample_repeats(main[0], 1).copies
-        return self.copies < 2
+        if main.ranking != BY_COST:
+            return main.ranking == ALWAYS and fits_podium(main, k)
+        if self.ranks_fail or not pays_to_rank(main, n, k):
+            return False
+        if self.tried_k != k:
+            self.ranks_fail, self.tried_k = not passes_trial(main, k), k
+        return not self.ranks_fail
 
     cpdef double weight(self, Py_ssize_t n, Py_ssize_t k) except -1:
         """What a call with n queries adds to `asked`."""
@@ -87,7 +92,7 @@ cdef class Searcher:
         cdef Py_ssize_t i, pool_bytes, n = rows.n, k = wanted(request)
         cdef double cycles = 0, shared = 0
         cdef int threads, faults
-        cdef bint by_rows
+        cdef bint by_rows, counts_on_ranks = self.may_rank(n, k)
         cdef Way way
         cdef Desk sketch
         cdef list owner = None
@@ -97,8 +102,7 @@ cdef class Searcher:
             way = way_for(request, self.layouts + i)
             cycles += cycles_per_query(self.layouts + i, way, k)
             shared += 0 if way == WALK else cycles_per_query(self.layouts + i, way, k)
-        if not (request.groups or request.post or (main.rows.traits.flags | rows.traits.flags) & TINY):
-            request.ranks = self.may_rank(n, k)
+        request.ranks = counts_on_ranks and not (request.groups or request.post or rows.traits.flags & TINY)
         if request.ranks:
             cycles, shared = cycles_to_rank(main, n, k) + 100 + rows.d * (k + 4) / 2.0, 0
         threads = threads_for(n_jobs, n * (cycles + 100 * k))
@@ -106,7 +110,7 @@ cdef class Searcher:
         request.flocks = way == WALK and may_flock(main, n, k)
         request.batch = FLOCK if request.flocks or ticket_room(k, k) else 1
         if request.ranks:
-            request.batch = 64
+            request.batch = RANKED_BATCH
         elif shared:
             pool_bytes = 40 * most_waiting(&main.space, k, way == SCREEN) + 16 * k + 14 * rows.d
             request.batch = min(n, LARGEST_BATCH, max(1, BATCH_BYTES // pool_bytes))
@@ -152,6 +156,9 @@ cdef class Searcher:
         finally:
             faults = clear_desks(request, self.counts)
             free(block)
+        if counts_on_ranks and request.ranked <= 0:  # the call has weighed too little
+            self.ranks_fail = True
+            self.asked += weight_of_call(main, self.n_rows, n, k)
         if faults & OUT_OF_MEMORY:
             raise MemoryError("not enough memory for the neighbours found")
         if faults:
@@ -161,12 +168,14 @@ cdef class Searcher:
     cdef int share_queries(self, Request* request, double cycles, object progress) except -1:
         cdef const Layout* main = request.layouts
         cdef Py_ssize_t first = 0, n, total = request.queries.rows.n
-        cdef Py_ssize_t each = 1024 if request.ranks else request.batch if request.batch > FLOCK else 256
+        cdef Py_ssize_t each = request.batch if request.batch > FLOCK else 256
         cdef int threads = request.threads, shift
         cdef const int32_t* firsts
         cdef int32_t* ends
         cdef Layout part
         cdef list owner
+        if request.ranks:
+            each = RANKED_SHARE
         while first < total:
             part, owner, firsts, shift = request.queries, [], NULL, 0
             part.rows.data += first * part.rows.row_step
