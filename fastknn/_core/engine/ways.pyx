@@ -63,7 +63,8 @@ cdef inline double screen_gain(
 
 
 cdef inline double cycles_to_build(const Layout* layout, Py_ssize_t n) noexcept nogil:
-    return n * (50.0 + 2 * layout.space.d) + PYTHON_CYCLES
+    """Placing a grid takes one more pass over the rows."""
+    return n * (50.0 + layout.space.d * (2 if layout.space.norm == SQUARES else 3)) + PYTHON_CYCLES
 
 
 cdef inline double cycles_to_rank(const Layout* layout, Py_ssize_t n_queries, Py_ssize_t k) noexcept nogil:
