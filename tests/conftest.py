@@ -40,6 +40,11 @@ def isa(request):
 
 
 @pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
 def force(monkeypatch):
     """force(path, n_threads): new indexes take one of _plan.PATHS, on more threads than cores if asked."""
 

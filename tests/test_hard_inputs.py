@@ -16,11 +16,6 @@ def path(request, force):
     force(request.param)
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def column(*values):
     return np.array(values, np.float64)[:, None]
 

@@ -14,11 +14,6 @@ def flocking(force):
     force("flocks", 2)
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_kind_of_data(force, kind):
     for seed, (metric, p) in enumerate(METRICS[:4] * 2):

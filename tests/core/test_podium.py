@@ -16,11 +16,6 @@ def ranking(force):
     force("podium", 2)
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def passes_over_the_table(index, Q, k):
     """For each query: 1 if the podium answers it, and 2 if it has to scan as well."""
     index.query(Q[:1], k)

@@ -11,11 +11,6 @@ from tests.layouts import LAYOUTS
 pytestmark = pytest.mark.usefixtures("isa")
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def members(index):
     return index._state[1][0].built.shape[0]
 

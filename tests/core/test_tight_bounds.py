@@ -15,11 +15,6 @@ pytestmark = pytest.mark.usefixtures("isa")
 NORMS = ["euclidean", "manhattan", "chebyshev"]
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def check_edges(X, Q, metric="euclidean", p=2, ranks=(1, 2, 3, 5, 8)):
     """Each k, and a radius that ends on the k-th row, give a prefix of the ranking that discards nothing."""
     index = check_query(X, Q, len(X), metric, p)
