@@ -50,9 +50,9 @@ def first_review(segment: Segment) -> float:
         return PYTHON_CYCLES / (1 + n * segment.measuring_cycles / 4)
     if d <= TREE_COLUMNS and n > LEAF_SIZE:  # even on few rows, flocks spare each query its selections
         return 4 + (n * _tree_cycles(min(n, 1000), d) + PYTHON_CYCLES) / (scan + 1000 / max(2, d))
-    if n <= 128 and _too_small_to_screen(segment):
+    if n <= 128 and not segment.gains_from_cells(1):
         return math.inf
-    return 4 + (n * ((90 if d <= 16 else 50) + 2 * d) + PYTHON_CYCLES) / scan
+    return 4 + (segment.build_cycles + 40 * n * (d <= 16)) / scan
 
 
 def build(segment: Segment, asked: float, k: int, n_jobs: int | None) -> tuple[Segment, float]:
@@ -75,11 +75,8 @@ def _structure(segment: Segment, asked: float, k: int, n_jobs: int | None) -> tu
     tree, review_at = _tree_if_quick(segment, asked, k, n_jobs)
     if tree is not None:
         return tree, review_at
-    if segment.norm in POWERS:
-        if _scan_will_do(segment, asked, k):
-            return segment, min(review_at, 4 * asked)
-    elif _too_small_to_screen(segment):
-        return segment, review_at
+    if _scan_will_do(segment, asked, k):
+        return segment, min(review_at, 4 * asked)
     cells = _plan_cells(segment, asked, k, n_jobs)
     coding, mix_at = _coding(segment, asked, k) if cells.segment is segment else ("plain", math.inf)
     packed = _runtime.engine.packed(cells.segment, cells.size, cells.arrangement, coding, n_jobs)
@@ -130,12 +127,6 @@ def _tree_cycles(n: int, d: int) -> float:
     return 40 + 3 * d + (d + 3) * math.log2(1 + n / 16)
 
 
-def _too_small_to_screen(segment: Segment) -> bool:
-    """Whether a scan costs a query less than the screen's fixed steps."""
-    n, d = segment.shape
-    return n * (12 + d) < 6000 + 25 * d
-
-
 def _trial(sample: Segment, probes: int, k: int) -> tuple[float, float]:
     """The rows of a sample that a query looks at, and those that it then measures."""
     searcher, queries = _runtime.engine.Searcher([sample]), sample.rows[:: max(1, len(sample.rows) // probes)]
@@ -146,6 +137,8 @@ def _trial(sample: Segment, probes: int, k: int) -> tuple[float, float]:
 def _scan_will_do(segment: Segment, asked: float, k: int) -> bool:
     """Under Minkowski a scan bounds by another norm, which is quick but may leave many rows to measure."""
     n, d = segment.shape
+    if segment.norm not in POWERS:
+        return not segment.gains_from_cells(k)
     size, cells = min(n, 256), (n * (50 + 6 * d) + PYTHON_CYCLES) / asked + n * _pair_cycles(segment) / 3
     affordable = (cells - segment.scan_cycles) / segment.measuring_cycles  # such rows, for each query
     if affordable < min(k * d / 4, n / 2):  # it seldom leaves fewer

@@ -22,7 +22,9 @@ class Segment:
     shape: tuple[int, int]
     norm: str
     scan_cycles: float
+    build_cycles: float
     measuring_cycles: int
+    def gains_from_cells(self, k: int) -> bool: ...
     is_own_codes: bool
     def __init__(
         self, X: NDArray[Any], metric: str, p: float, first: int, copy: bool, n_jobs: int | None

@@ -104,7 +104,7 @@ cdef class Searcher:
             shared += 0 if way == WALK else cycles_per_query(self.layouts + i, way, k)
         request.ranks = counts_on_ranks and not (request.groups or request.post or rows.traits.flags & TINY)
         if request.ranks:
-            cycles, shared = cycles_to_rank(main, n, k) + 100 + rows.d * (k + 4) / 2.0, 0
+            cycles, shared = cost_of_ranks(main, n, k) + 100 + 2 * rows.d, 0
         threads = threads_for(n_jobs, n * (cycles + 100 * k))
         way = way_for(request, main)
         request.flocks = way == WALK and may_flock(main, n, k)

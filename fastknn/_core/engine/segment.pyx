@@ -197,6 +197,15 @@ cdef class Segment:
         return self.layout.n_members * cycles_to_scan(&self.layout)
 
     @property
+    def build_cycles(self):
+        """Of plain cells."""
+        return cycles_to_build(&self.layout, self.layout.n_members)
+
+    def gains_from_cells(self, Py_ssize_t k):
+        """Whether the screen would cost a single query less than a scan."""
+        return cost_of_screen(&self.layout, self.layout.n_members, k) < self.scan_cycles
+
+    @property
     def measuring_cycles(self):
         """Roughly, for each row that bounds leave in doubt."""
         cdef const Space* space = &self.layout.space

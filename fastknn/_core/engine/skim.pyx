@@ -6,6 +6,9 @@
 # The drift also covers squares that underflow, and under cosine the 2^-51 by which multiplying by an inverse
 # length differs from dividing.
 # No query is near float32's limit, so a row that overflows is far away, and its sum is infinite, never NaN.
+#
+# Float32 holds every whole number up to 2^24. So among whole numbers, if a query and its distance to a row
+# are both under 2^23, the row is exact; and a sum that ends under 2^24 was never rounded: it is the key.
 
 cdef enum:
     MOST_SKIMMED = 96  # queries that share a pass over the rows: whole vectors, and whole tiles
@@ -27,7 +30,7 @@ cdef struct Skim:
     float* least
     Py_ssize_t strip, credit  # credit: the offers left before it gives up
     bint adjacent
-    double blur
+    double blur, exact_below  # sums under this are keys
     double[MOST_SKIMMED] drifts
     float[MOST_SKIMMED] limits
 
@@ -76,6 +79,7 @@ cdef bint start_skim(Skim* skim, Pool** pools, Py_ssize_t n_pools) noexcept nogi
     if is_streamed(layout):
         skim.lines = ceil_div(2 * layout.rows.item_size, ceil_div(n_pools, LANES))  # 8 x 16 values in all
     skim.blur = (padded + 8) * 2.0**-23
+    skim.exact_below = min(key_of_length(&layout.space, 2**23), 2**24) * keys_are_whole(pools[0].bench)
     memset(skim.panel, 0, 4 * d * round_up(n_pools, LANES))
     for q in range(MOST_SKIMMED):
         skim.limits[q] = -1
@@ -83,6 +87,7 @@ cdef bint start_skim(Skim* skim, Pool** pools, Py_ssize_t n_pools) noexcept nogi
         length = norm_between(ABSOLUTES, pools[q].point, skim.origin, padded, 1)
         if length > 1e17:
             return False
+        skim.exact_below *= length < 2**23
         skim.drifts[q] = length * 2.0**-22 + padded * 1e-18 + (1e-15 if skim.layout.lengths else 0)
         set_limit(skim, pools[q], q)
         encode_floats(pools[q].point, skim.origin, padded, 1, skim.floats)
@@ -216,13 +221,14 @@ cdef void offer_skimmed(
     cdef Norm norm = skim.layout.space.norm
     cdef Py_ssize_t i, start = pool.count
     cdef double reach = pool.reach
-    cdef vd length, low
+    cdef vd length, low, high
     for i in range(0, n, 8):
-        length = vd_load_n(sums + i, n - i, 0)
-        length = vd_sqrt(length) if norm == SQUARES else length
-        low = vd_sub(vd_mul(vd_min(length, vd_set(1e18)), vd_set(1 - skim.blur)), vd_set(skim.drifts[q]))
-        low = term(norm, vd_max(low, vd_set(0)))
-        offer_lanes(pool, low, most_key(skim, q, length), vd_load(numbers + i), first_lanes(n - i))
+        low = high = vd_load_n(sums + i, n - i, 0)
+        if vd_le(vd_set(skim.exact_below), high):
+            length = vd_sqrt(high) if norm == SQUARES else high
+            low = vd_sub(vd_mul(vd_min(length, vd_set(1e18)), vd_set(1 - skim.blur)), vd_set(skim.drifts[q]))
+            low, high = term(norm, vd_max(low, vd_set(0))), most_key(skim, q, length)
+        offer_lanes(pool, low, high, vd_load(numbers + i), first_lanes(n - i))
     # A reach within the rounding may be 0, at which only a float64 scan can end.
     skim.credit -= (pool.count - start) * (
         1 if reach > key_of_length(&skim.layout.space, 2 * skim.drifts[q]) else 3 * pool.bench.k
