@@ -22,24 +22,37 @@ cdef inline void inspect_range(const double* values, Py_ssize_t n, Traits* trait
         traits.low, traits.high = vd_least(low), vd_greatest(high)
 
 
-cdef inline bint all_finite(const float* values) noexcept nogil:
-    """Of 256 values. Only a finite one times 0 is not NaN."""
-    cdef vf even = vf_set(0), odd = vf_set(0)
+cdef inline bint are_ordinary(Kind kind, const char* values, double limit, char* copy) noexcept nogil:
+    """True only if none of 256 floats is out of range or tiny. Any `copy` is written meanwhile, for free."""
+    cdef vf even = vf_set(0), odd = vf_set(0), narrow
+    cdef vd x, total = vd_set(0), tiny = vd_set(0)
     cdef int i
-    for i in range(256 // LANES):
-        even, odd = odd, vf_mul_add(vf_load(values + i * LANES), vf_set(0), even)
-    return vf_le(even, odd) == (1 << LANES) - 1
+    if kind == FLOAT32:
+        for i in range(256 // LANES):
+            narrow = vf_load(<const float*>values + i * LANES)
+            even, odd = odd, vf_mul_add(narrow, vf_set(0), even)  # only a finite value times 0 is not NaN
+            if copy:
+                vi_store(<float*>copy + i * LANES, as_bits(narrow))
+        return limit >= FLT_MAX and vf_le(even, odd) == (1 << LANES) - 1
+    for i in range(0, 256, 8):
+        x = vd_load(<const double*>values + i)
+        total, tiny = vd_add(total, vd_abs(x)), vd_add_if_lt(tiny, vd_abs(x), vd_abs(x), vd_set(1e-100))
+        if copy:
+            vd_store(<double*>copy + i, x)
+    return vd_le(total, vd_set(limit)) & vd_le(tiny, vd_set(0)) == 255
 
 
 cdef void inspect(
-    Kind kind, const char* first, Py_ssize_t step, Py_ssize_t n, double limit, Traits* traits
+    Kind kind, const char* first, Py_ssize_t step, Py_ssize_t n, double limit, Traits* traits, char* copy
 ) noexcept nogil:
-    """Add what n values show to `traits`, given the largest magnitude allowed."""
+    """Add what n values show to `traits`, given the largest magnitude allowed. Only floats take a `copy`."""
     cdef double[256] buffer
     cdef const double* values = &buffer[0]
     cdef Py_ssize_t i, start, count
     cdef vd x, allowed = vd_set(0), tiny = vd_set(0), above = vd_set(limit * (1 + 2.0**-52))
     cdef bint is_safe = kind >= BOOL and limit >= 2.0**64
+    cdef bint is_plain = kind == FLOAT64 and step == 8 or kind == FLOAT32 and step == 4
+    cdef const char* run
     for start in range(0, n, 256):
         if is_safe and kind <= UINT8 and (kind == BOOL or traits.high - traits.low > 127):
             traits.low = -128 if kind == INT8 else 0  # the type's own range is nearly as good
@@ -47,15 +60,17 @@ cdef void inspect(
             return
         if is_safe and not has_range(traits):
             return
-        count = min(256, n - start)
-        if kind == FLOAT32 and step == 4 and traits.flags & FRACTIONAL and limit >= FLT_MAX and count == 256:
-            if all_finite(<const float*>first + start):
+        run, count = first + start * step, min(256, n - start)
+        if is_plain and traits.flags & FRACTIONAL and count == 256:
+            if are_ordinary(kind, run, limit, copy + start * step if copy else NULL):
                 allowed = vd_add(allowed, vd_set(256 // 8))
                 continue
+        if copy:
+            run = <char*>memcpy(copy + start * step, run, count * step)
         if kind == FLOAT64 and step == 8:
-            values = <const double*>first + start
+            values = <const double*>run
         else:
-            widen(kind, first + start * step, step, count, buffer)
+            widen(kind, run, step, count, buffer)
         if not traits.flags & FRACTIONAL:
             inspect_range(values, count, traits)
         for i in range(0, 0 if is_safe else count, 8):
@@ -68,20 +83,20 @@ cdef void inspect(
 
 
 cdef Traits inspect_rows(
-    const Rows* rows, Py_ssize_t start, Py_ssize_t n, const double* limits
+    const Rows* rows, Py_ssize_t start, Py_ssize_t n, const double* limits, char* copy
 ) noexcept nogil:
-    """The first column's limit is limits[0], and the others' limits[1]."""
+    """The first column's limit is limits[0], and the others' limits[1]. A `copy` needs one run of values."""
     cdef const char* first = rows.data + start * rows.row_step
     cdef Traits traits = Traits(0, INFINITY, -INFINITY)
     cdef Py_ssize_t i
     if limits[0] == limits[1] and rows.row_step == rows.d * rows.column_step:
-        inspect(rows.kind, first, rows.column_step, n * rows.d, limits[0], &traits)
+        inspect(rows.kind, first, rows.column_step, n * rows.d, limits[0], &traits, copy)
     elif limits[0] == limits[1] and (n == 1 or rows.d >= 8 and rows.column_step == rows.item_size):
         for i in range(n):
-            inspect(rows.kind, first + i * rows.row_step, rows.column_step, rows.d, limits[0], &traits)
+            inspect(rows.kind, first + i * rows.row_step, rows.column_step, rows.d, limits[0], &traits, NULL)
     else:
         for i in range(rows.d):
-            inspect(rows.kind, first + i * rows.column_step, rows.row_step, n, limits[i > 0], &traits)
+            inspect(rows.kind, first + i * rows.column_step, rows.row_step, n, limits[i > 0], &traits, NULL)
     return traits
 
 
@@ -163,9 +178,15 @@ cdef void take_block(void* context, Py_ssize_t item, int thread) noexcept nogil:
     cdef Intake* job = <Intake*>context
     cdef Py_ssize_t start = item * job.block, n = min(job.block, job.source.n - start)
     cdef Traits* found = job.found + item
-    if job.kept.data != job.source.data:
-        copy_rows(&job.source, start, n, <char*>job.kept.data + start * job.kept.row_step)
-    found[0] = inspect_rows(&job.kept, start, n, job.limits)
+    cdef char* copy = <char*>job.kept.data + start * job.kept.row_step
+    if job.kept.data == job.source.data:
+        copy = NULL
+    if are_plain(&job.source) and are_adjacent(&job.source) and job.limits[0] == job.limits[1]:
+        found[0] = inspect_rows(&job.source, start, n, job.limits, copy)
+    else:
+        if copy:
+            copy_rows(&job.source, start, n, copy)
+        found[0] = inspect_rows(&job.kept, start, n, job.limits, NULL)
     if job.lengths != NULL:
         found.flags |= ZERO_ROW * measure_lengths(
             &job.kept, start, n, found.flags & TINY, <double*>scratch_of(&job.scratch, thread),
@@ -200,7 +221,7 @@ cdef int take_in(
         merge_traits(&kept.traits, job.found[i])
     if kept.traits.flags & OUT_OF_RANGE:
         for row in range(source.n):
-            if inspect_rows(kept, row, 1, space.limits).flags & OUT_OF_RANGE:
+            if inspect_rows(kept, row, 1, space.limits, NULL).flags & OUT_OF_RANGE:
                 raise ValueError(f"{name} has {complaint(array[row].astype(np.float64), row, space)}")
     return 0
 
