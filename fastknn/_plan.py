@@ -234,11 +234,15 @@ def _tree_if_quick(
     if asked < trial_at:
         return None, 8 * trial_at
     tree = engine.with_tree(segment.sample(size), LEAF_SIZE, n_jobs)
-    k = min(k, 1 + size // 16)
+    k, wanted = min(k, 1 + size // 16), k
     looked, measured = _trial(tree, 16, k)
-    screen = _fixed_cycles(k) + (looked * _pair_cycles(segment) if segment.norm in POWERS else 0)
-    if looked * (d + 6) * 0.75 + max(0, measured - k - 1) * segment.measuring_cycles > screen:
-        return None, math.inf
+    # A search that fills the sample would go on where rows are denser.
+    looked *= (n * k / size / wanted) ** (looked / size / 3)
+    walk = looked * (d + 6) * 0.65 * _slowness() + max(0, measured - k - 1) * segment.measuring_cycles
+    screen = _fixed_cycles(k) * (2 if segment.norm == "largest" else 1)  # which leaves bytes many ties
+    screen += looked * _pair_cycles(segment) if segment.norm in POWERS else 0
+    if walk + _slowness() * beyond_cells / asked > screen:
+        return None, math.inf if walk > screen else 8 * asked
     return (tree, math.inf) if size == n else _tree(segment, asked, n_jobs)
 
 
