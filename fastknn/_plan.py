@@ -178,6 +178,7 @@ def _plan_cells(segment: Segment, asked: float, k: int, n_jobs: int | None) -> _
     # Boxes prune worse in fewer components than the variance has directions, which only wide rows repay.
     if segment.norm == "squares" and d >= 48 and survey.spread < d / (2 if prunes and d >= 96 else 4):
         segment, m, review_at = _project_if_repaid(segment, looked, prunes, asked, k, n_jobs)
+    prunes &= n > 100 * survey.spread or segment.norm == "largest"  # few cells can't tell many clusters apart
     if m or prunes or survey.crowd > 0.01:
         return _Cells(segment, _cell_size(looked, m or d), "partition", review_at)
     # Central rows first spare each query some 3k offers.
