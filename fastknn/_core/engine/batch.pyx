@@ -163,9 +163,9 @@ cdef void answer_batch(const Request* request, Desk* desk, Py_ssize_t start, Py_
     cdef Py_ssize_t i, left
     load_batch(request, desk, start, n)
     desk.bench.caution = desk.caution if n >= TILE_QUERIES else 1
-    if request.ranks and desk.n_active:
+    if request.table and desk.n_active:
         desk.scanned += desk.n_active * request.layouts.n_members
-        left = hold_heats(desk.podium, request.layouts, desk.active, desk.n_active)
+        left = hold_heats(desk.podium, desk.active, desk.n_active)
         desk.ranked, desk.n_active = desk.ranked + desk.n_active - 2 * left, left
     if request.post:
         collect_batch(request, desk)

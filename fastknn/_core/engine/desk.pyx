@@ -15,7 +15,7 @@ cdef struct Request:
     int64_t* indices
     double** blocks  # radius: each query's distances and rows, from malloc; their counts are in `indices`
     const Entry* order  # of the queries from `start` on. NULL: as they come
-    bint ranks  # whether the queries try a podium first
+    const Table* table  # if the queries try a podium first
     Py_ssize_t ranked  # those that it answered, less those that it left
     bint flocks  # whether those that are close together may search the first segment as a flock
     Py_ssize_t batch  # queries searched together
@@ -88,16 +88,16 @@ cdef Py_ssize_t furnish(const Request* request, Desk* desk, char* base) noexcept
         request.layouts, False, 1, <double*>carve(&cursor, 64 * space.padded),
         <uint64_t*>carve(&cursor, 8 * masks),
         <double*>carve(&cursor, 8 * (sort_spare(room) + 2 * letters + lines)),  # see follow_tickets
-        <int32_t*>carve(&cursor, 4 * LANES * lines), lines, 0, request.groups, request.k, limit,
-        0, 0, 0, &request.queries.rows,
+        <int32_t*>carve(&cursor, 4 * LANES * lines), lines, Backoff(0, 0), request.groups, request.k,
+        limit, 0, 0, 0, &request.queries.rows,
     )
     desk.pools = <Pool*>carve(&cursor, batch * sizeof(Pool))
     desk.active = <Pool**>carve(&cursor, batch * sizeof(Pool*))
     desk.levels = <Level*>carve(&cursor, 2 * depth * sizeof(Level))
     desk.flock = <Flock*>carve(&cursor, sizeof(Flock) * request.flocks)
     if request.flocks and base != NULL:
-        desk.flock.rest = desk.flock.setbacks = 0
-    desk.podium = furnish_podium(&cursor, base != NULL, request.layouts) if request.ranks else NULL
+        desk.flock.backoff = Backoff(0, 0)
+    desk.podium = furnish_podium(&cursor, base != NULL, request.table, k) if request.table else NULL
     desk.scan_room = <double*>carve(&cursor, max(scans, skims * desk.skims))
     desk.screen = furnish_screen(&cursor, base != NULL, space.padded, batch, depth, m) if screens else NULL
     desk.guess = Guess(DBL_MAX, 0.5)
@@ -137,7 +137,7 @@ cdef Screen* furnish_screen(
     carve_projector(&screen.projector, cursor, padded, m)
     screen.sums = <int32_t*>carve(cursor, 8 * HALF_TILE * STRIP_STEP)
     screen.batch, screen.queued, screen.served, screen.screened = batch, 0, 0, 0
-    screen.float_visits, screen.setbacks, screen.debt = 0, 0, 0
+    screen.bytes, screen.debt = Backoff(0, 0), 0
     for i in range(TILE_QUERIES):
         screen.hits[i].n = 0
     for i in range(batch if real else 0):

@@ -36,6 +36,7 @@ import numpy as np  # no-cython-lint
 cnp.import_array()
 
 include "memory.pyx"
+include "backoff.pyx"
 include "order.pyx"
 include "divisor.pyx"
 include "rows.pyx"
@@ -71,6 +72,7 @@ include "sift.pyx"
 include "sweep.pyx"
 include "opening.pyx"
 include "screen.pyx"
+include "table.pyx"
 include "podium.pyx"
 include "pairs.pyx"
 include "ways.pyx"

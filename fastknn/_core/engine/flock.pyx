@@ -29,7 +29,7 @@ cdef struct Flock:
     const int64_t* groups  # as in Bench
     const Layout* layout
     Py_ssize_t k, n, scanned  # n: points listed, or -1 if they would not fit
-    int rest, setbacks  # flocks to go before another try; the failures in a row
+    Backoff backoff
 
 
 cdef inline bint may_flock(const Layout* layout, Py_ssize_t n_queries, Py_ssize_t k) noexcept nogil:
@@ -47,8 +47,7 @@ cdef inline bint may_flock(const Layout* layout, Py_ssize_t n_queries, Py_ssize_
 
 
 cdef inline bint are_fit_to_flock(Flock* flock, const Layout* layout, Pool** pools) noexcept nogil:
-    flock.rest -= flock.rest > 0
-    return layout.eager or not flock.rest and 0 <= pools[FLOCK - 1].home - pools[0].home <= SPREAD
+    return layout.eager or is_due(&flock.backoff) and 0 <= pools[FLOCK - 1].home - pools[0].home <= SPREAD
 
 
 cdef inline void merge_ranks(
@@ -275,6 +274,5 @@ cdef unsigned search_as_flock(Flock* flock, Pool** pools) noexcept nogil:
             answered += 1
         else:
             offer_listed(flock, pools[q], q)
-    flock.setbacks = min(flock.setbacks + 1, 6) if 2 * answered < FLOCK else 0
-    flock.rest = 1 << flock.setbacks >> 1
+    note_try(&flock.backoff, 2 * answered < FLOCK)
     return left

@@ -33,7 +33,7 @@ cdef struct Screen:
     bint own_codes  # of both the rows and the queries, so that sums of codes are exact
     Py_ssize_t piece, pieces  # search only every pieces-th cell, from this one
     Py_ssize_t doubtful, screened  # pairs that passed yet may be out of reach; pairs in all
-    int float_visits, setbacks  # cells to go before bytes get another try; their failures in a row
+    Backoff bytes  # cells are screened in float32 meanwhile
     double debt  # what bytes have lately cost beyond float32, in a group's visits
     Py_ssize_t queued, served
     Waiting[QUEUE] queue

@@ -92,15 +92,14 @@ cdef void sort_together(Pool** pools, Py_ssize_t n_pools) noexcept nogil:
     sort_lanes(bench.tickets, n)
     for q in range(n_pools):
         failures += not follow_tickets(pools[q], bits, bench.tickets + q, bench.spare)
-    bench.rest = 16 if 2 * failures > n_pools else 0
+    note_try(&bench.sorting, 2 * failures > n_pools)
 
 
 cdef void trim_all(Pool** pools, Py_ssize_t n_pools) noexcept nogil:
     cdef Bench* bench = pools[0].bench
     cdef Pool* unsorted[LANES]
     cdef Py_ssize_t q, n = 0
-    bench.rest -= bench.rest > 0
-    for q in range(n_pools if bench.ticket_lines and not bench.rest else 0):
+    for q in range(n_pools if bench.ticket_lines and is_due(&bench.sorting) else 0):
         unsorted[n] = pools[q]
         n += not pools[q].in_order and bench.k <= pools[q].kept <= bench.ticket_lines
         if n == LANES or n >= 3 and q == n_pools - 1:

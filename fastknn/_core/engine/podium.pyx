@@ -22,21 +22,15 @@ cdef enum:
 
 
 cdef struct Podium:
-    const Layout* layout  # NULL until its rows are read
+    const Table* table
     Operation op
-    double* points  # the members'
-    float* floats  # the same from `origin`, in `unit`s: 8 rows at a time, column by column
-    float* sizes
-    double* origin
-    double unit
-    double* columns
+    double* room  # for 8 points
     float* panel  # of the heat
     float[HEAT] starts
     double[HEAT] margins  # A
     int32_t[HEAT * MOST_PLACES] ranks  # a line of lanes for each place in the order
     Py_ssize_t places
-    int32_t low_bits
-    int rest, setbacks  # batches to go before another try; the failures in a row
+    Backoff backoff
 
 
 cdef inline Py_ssize_t places_for(Py_ssize_t k) noexcept nogil:
@@ -44,85 +38,44 @@ cdef inline Py_ssize_t places_for(Py_ssize_t k) noexcept nogil:
 
 
 cdef inline bint fits_podium(const Layout* layout, Py_ssize_t k) noexcept nogil:
-    cdef Py_ssize_t n = layout.n_members, padded = layout.space.padded
-    if layout.space.family >= MINKOWSKI or max(n, padded) > 4096 or round_up(n, 8) * padded > 1 << 18:
-        return False
-    return k > 0 and places_for(k) <= min(n, MOST_PLACES) and not layout.rows.traits.flags & TINY
+    return fits_table(layout) and k > 0 and places_for(k) <= min(layout.n_members, MOST_PLACES)
 
 
-cdef Podium* furnish_podium(uintptr_t* cursor, bint real, const Layout* layout) noexcept nogil:
+cdef Podium* furnish_podium(uintptr_t* cursor, bint real, const Table* table, Py_ssize_t k) noexcept nogil:
+    cdef const Space* space = &table.layout.space
     cdef Podium sketch
     cdef Podium* place = <Podium*>carve(cursor, sizeof(Podium))
     cdef Podium* podium = place if real else &sketch
-    cdef Py_ssize_t n = round_up(layout.n_members, 8), padded = layout.space.padded
-    podium.points = <double*>carve(cursor, 8 * n * padded)
-    podium.floats, podium.sizes = <float*>carve(cursor, 4 * n * padded), <float*>carve(cursor, 4 * n)
-    podium.origin, podium.columns = <double*>carve(cursor, 8 * padded), <double*>carve(cursor, 64 * padded)
-    podium.panel = <float*>carve(cursor, 4 * HEAT * padded)
-    podium.layout, podium.rest, podium.setbacks = NULL, 0, 0
+    podium.table, podium.places, podium.backoff = table, places_for(k), Backoff(0, 0)
+    podium.op = FLOAT_DOT if space.norm == SQUARES and space.d > 3 else float_operation(space)
+    podium.room = <double*>carve(cursor, 64 * space.padded)
+    podium.panel = <float*>carve(cursor, 4 * HEAT * space.padded)
     return place
-
-
-cdef vd encode_lanes(
-    const Podium* podium, const void** points, Py_ssize_t n, double factor, float* out, Py_ssize_t stride
-) noexcept nogil:
-    """Write 8 points as float32 columns, times `factor`. Returns the sums of their terms: their sizes.
-
-    The lanes from n on are put far away. Only a query can be clamped, and its size then shows it.
-    """
-    cdef const Space* space = &podium.layout.space
-    cdef vd x, size = vd_set(0), scale = vd_set(1 / podium.unit)
-    cdef Py_ssize_t j
-    turn_eight(FLOAT64, points, space.d, podium.origin, podium.columns, 8, space.d, NULL)
-    for j in range(space.d):
-        x = vd_select(first_lanes(n), vd_mul(vd_load(podium.columns + 8 * j), scale), vd_set(1e16))
-        x = vd_max(vd_min(x, vd_set(1e16)), vd_set(-1e16))
-        size = vd_add(size, term(space.norm, x))
-        vd_store_floats(out + j * stride, vd_mul(x, vd_set(factor)))
-    return size
-
-
-cdef void read_table(Podium* podium, const Layout* layout, Py_ssize_t k) noexcept nogil:
-    cdef Py_ssize_t i, j, n = layout.n_members, d = layout.space.d, padded = layout.space.padded
-    cdef const void* points[8]
-    cdef vd span = vd_set(1e-100)  # so that float64 too can tell apart any keys that ranks do
-    podium.layout, podium.places, podium.low_bits = layout, places_for(k), (1 << bits_for(round_up(n, 8))) - 1
-    podium.op = FLOAT_DOT if layout.space.norm == SQUARES and d > 3 else float_operation(&layout.space)
-    for i in range(n):
-        read_values(layout, member(layout, i), podium.points + i * padded)
-    find_centre(podium.points, min(n, CENTRE_SAMPLE), padded, podium.origin)
-    for i in range(n):
-        for j in range(0, padded, 8):
-            span = vd_max(span, vd_abs(gaps_at(podium.points + i * padded, podium.origin, j)))
-    podium.unit = vd_greatest(span)
-    for i in range(0, n, 8):
-        for j in range(8):
-            points[j] = podium.points + min(i + j, n - 1) * padded
-        vd_store_floats(podium.sizes + i, encode_lanes(podium, points, n - i, 1, podium.floats + i * d, 8))
 
 
 cdef inline void load_heat(Podium* podium, const void** points) noexcept nogil:
     """A query of size over 1e14 gets no limit. The others are unclamped, and rank the padding last."""
-    cdef const Space* space = &podium.layout.space
+    cdef const Space* space = &podium.table.layout.space
     cdef double share = 2.0**-30 if space.norm == SQUARES else 2.0**-22, factor = 1
     cdef vd size, margin
     cdef Py_ssize_t q
     if podium.op == FLOAT_DOT:
         share, factor = (space.d + 8) * 2.0**-21, -2
     for q in range(0, HEAT, 8):
-        size = encode_lanes(podium, points + q, 8, factor, podium.panel + q, HEAT)
+        size = encode_lanes(podium.table, points + q, 8, factor, podium.panel + q, HEAT, podium.room)
         margin = vd_mul_add(size, vd_set(share), vd_set(1e-30))
         vd_store_floats(&podium.starts[q], vd_add(size, margin))
         vd_store(&podium.margins[q], vd_add_if_lt(margin, vd_set(INFINITY), vd_set(1e14), size))
 
 
 cdef inline void rank_rows(Operation op, Podium* podium) noexcept nogil:
-    cdef Py_ssize_t row, d = podium.layout.space.d, n = podium.layout.n_members, places = podium.places
+    cdef const Table* table = podium.table
+    cdef Py_ssize_t row, d = table.layout.space.d, n = table.layout.n_members, places = podium.places
     cdef const int32_t* rows[AT_ONCE]
-    cdef const int32_t* floats = <int32_t*>podium.floats
-    cdef const float* sizes = podium.sizes
+    cdef const int32_t* floats = <int32_t*>table.floats
+    cdef const float* sizes = table.sizes
     cdef Operands operands = Operands(<int32_t*>podium.panel, HEAT, &rows[0], 8, d, 0, 0)
-    cdef vi low_bits = vi_set(podium.low_bits), place = vi_set(-podium.low_bits)
+    cdef vi low_bits = vi_set(table.low_bits), place = vi_set(-table.low_bits)
     cdef vi[2 * AT_ONCE] sums, new
     cdef vf start
     cdef int p, v
@@ -159,7 +112,7 @@ cdef inline unsigned find_limits(
 ) noexcept nogil:
     """For the 8 queries from this lane on. Returns a mask of those whose last rank is above theirs."""
     cdef const float* ranks = <float*>&podium.ranks[lane]
-    cdef double blur = (podium.layout.space.d + 64 + podium.low_bits) * 2.0**-23 + 2.0**-15
+    cdef double blur = (podium.table.layout.space.d + 64 + podium.table.low_bits) * 2.0**-23 + 2.0**-15
     cdef vd kth = vd_load_floats(ranks + (k - 1) * HEAT)
     limits[0] = vd_mul(vd_mul_add(vd_load(&podium.margins[lane]), vd_set(2), kth), vd_set(1 + 3 * blur))
     return vd_lt(limits[0], vd_load_floats(ranks + (podium.places - 1) * HEAT))
@@ -169,7 +122,8 @@ cdef inline vd measure_place(
     Norm norm, const Podium* podium, Pool** pools, Py_ssize_t lane, Py_ssize_t place
 ) noexcept nogil:
     """For 8 pools, note the row in this place, and return their keys."""
-    cdef const Layout* layout = podium.layout
+    cdef const Table* table = podium.table
+    cdef const Layout* layout = table.layout
     cdef const int32_t* ranks = &podium.ranks[place * HEAT + lane]
     cdef Py_ssize_t at, padded = layout.space.padded
     cdef const void* row
@@ -177,15 +131,15 @@ cdef inline vd measure_place(
     cdef vd[8] parts
     cdef int q
     for q in range(8):
-        at = min(ranks[q] & podium.low_bits, layout.n_members - 1)  # a clamped query may rank the padding
-        row, point, pools[q].found[place] = podium.points + at * padded, pools[q].values, member(layout, at)
+        at = min(ranks[q] & table.low_bits, layout.n_members - 1)  # a clamped query may rank the padding
+        row, point, pools[q].found[place] = table.points + at * padded, pools[q].values, member(layout, at)
         sum_lanes(norm, FLOAT64, 1, &row, 1, &point, padded & ~7, 1, NULL, 0, &parts[q])
     return add_up_eight(norm, parts)
 
 
 cdef unsigned keep_placed(const Podium* podium, Pool** pools, Py_ssize_t lane) noexcept nogil:
     """Measure the rows that the 8 pools from this lane on have placed. Returns a mask of those answered."""
-    cdef const Space* space = &podium.layout.space
+    cdef const Space* space = &podium.table.layout.space
     cdef Py_ssize_t q, place = 0, k = pools[0].bench.k
     cdef const float* ranks = <float*>&podium.ranks[lane]
     cdef vd x, limit, before = vd_set(-1)
@@ -209,16 +163,13 @@ cdef unsigned keep_placed(const Podium* podium, Pool** pools, Py_ssize_t lane) n
     return sure
 
 
-cdef Py_ssize_t hold_heats(Podium* podium, const Layout* layout, Pool** pools, Py_ssize_t n) noexcept nogil:
+cdef Py_ssize_t hold_heats(Podium* podium, Pool** pools, Py_ssize_t n) noexcept nogil:
     """Answer what it can of n > 0 new pools. Returns how many are left, and moves those to the front."""
     cdef Py_ssize_t first = 0, lane, q, count, left = 0
     cdef Pool* heat[HEAT]
     cdef const void* points[HEAT]
     cdef unsigned answered
-    if podium.layout == NULL:
-        read_table(podium, layout, pools[0].bench.k)
-    podium.rest -= podium.rest > 0
-    if podium.rest:
+    if not is_due(&podium.backoff):
         return n
     while first < n:
         count = min(n - first, HEAT)
@@ -235,31 +186,29 @@ cdef Py_ssize_t hold_heats(Podium* podium, const Layout* layout, Pool** pools, P
     if podium.op == FLOAT_DOT and 8 * left > n:  # products are quicker, but blur a tight cluster
         podium.op = FLOAT_SQUARES
     else:
-        podium.setbacks = min(podium.setbacks + 1, 6) if 2 * left > n else 0
-        podium.rest = 2 << podium.setbacks if podium.setbacks else 0
+        note_try(&podium.backoff, 2 * left > n)
     return left
 
 
-cdef bint passes_trial(const Layout* layout, Py_ssize_t k) except -1:
+cdef bint passes_trial(const Table* table, Py_ssize_t k) except -1:
     """Whether ranks settle most of 8 points between rows. Copies, ties and far outliers may prevent it."""
     cdef list owner = []
-    cdef Py_ssize_t q, j, n = layout.n_members, padded = layout.space.padded
+    cdef Py_ssize_t q, j, n = table.layout.n_members, padded = table.layout.space.padded
     cdef uintptr_t cursor = 0
     cdef const void* points[HEAT]
     cdef const double* row
     cdef const double* other
     cdef vd limits
-    furnish_podium(&cursor, False, layout)
+    furnish_podium(&cursor, False, table, k)
     cursor = <uintptr_t>allocate(owner, cursor + 64 * padded)
     cdef double* between = <double*>carve(&cursor, 64 * padded)
-    cdef Podium* podium = furnish_podium(&cursor, True, layout)
-    read_table(podium, layout, k)
+    cdef Podium* podium = furnish_podium(&cursor, True, table, k)
     for q in range(8):
-        row, other = podium.points + q * n // 8 * padded, podium.points + (q * n // 8 + 1) % n * padded
+        row, other = table.points + q * n // 8 * padded, table.points + (q * n // 8 + 1) % n * padded
         for j in range(padded):
             between[q * padded + j] = row[j] + 0.123 * (other[j] - row[j])
     for q in range(HEAT):
         points[q] = between + q % 8 * padded
-    podium.op = float_operation(&layout.space)
+    podium.op = float_operation(&table.layout.space)
     run_heat(podium, points)
     return count_bits(find_limits(podium, 0, k, &limits)) > 4

@@ -24,7 +24,8 @@ cdef struct Bench:
     uint64_t* masks  # one for each row, if `shares_rows` can come true
     double* spare  # room to select among a pool's offers
     int32_t* tickets  # see network.pyx
-    Py_ssize_t ticket_lines, rest
+    Py_ssize_t ticket_lines
+    Backoff sorting  # by tickets
     const int64_t* groups  # by the index's row numbers; NULL if rows aren't excluded by group
     Py_ssize_t k, limit  # limit: the most offers that may wait
     Py_ssize_t patience  # the new offers that are worth a selection

@@ -133,17 +133,17 @@ cdef void visit(Screen* screen, const Cell* cell, Probe** probes, Py_ssize_t n) 
     cdef const char* end = NULL
     cdef Py_ssize_t share = 0
     cdef double cost
+    cdef bint in_bytes = is_due(&screen.bytes)
     if n >= 16 * TILE_QUERIES and cell + screen.pieces < layout.cells + layout.n_cells:
         # The next cell comes from memory a share at a time, while the tiles are busy with this one.
         ahead = <const char*>cell[screen.pieces].panels
         end = ahead + 4 * cell_words(layout, cell[screen.pieces].n)
         share = round_up(ceil_div(end - ahead, ceil_div(n, TILE_QUERIES)), LINE)
     screen.screened += n * cell.n
-    screen.float_visits -= screen.float_visits > 0
     if n > TILE_QUERIES:
         prefetch_bytes(layout.slots + cell.first, 4 * cell.n)
     # Making float32 panels costs more than a few queries can gain from them.
-    while n > 0 and not layout.floats_only and not (screen.float_visits and n >= TILE_QUERIES):
+    while n > 0 and not layout.floats_only and (in_bytes or n < TILE_QUERIES):
         count, screen.doubtful, measured = min(n, TILE_QUERIES), 0, bench.measured
         if ahead < end:
             prefetch_bytes(ahead, share)
@@ -167,10 +167,10 @@ cdef void visit(Screen* screen, const Cell* cell, Probe** probes, Py_ssize_t n) 
         cost = wasted * (80 + layout.cell_d // 2) / (TILE_QUERIES * cell.n * (1 + layout.cell_d / 16.0))
         screen.debt = max(screen.debt + cost - 1, 0)
         if screen.debt > MOST_DEBT:
-            screen.float_visits, screen.setbacks = 1 << min(screen.setbacks, 5), screen.setbacks + 1
-            screen.debt = 0
-        elif screen.debt == 0:
-            screen.setbacks = 0
+            note_try(&screen.bytes, True)
+            in_bytes, screen.debt = False, 0
+        elif screen.debt == 0 and in_bytes:
+            note_try(&screen.bytes, False)
     if n > 0:
         visit_with_floats(screen, cell, probes, n)
 

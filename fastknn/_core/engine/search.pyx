@@ -49,6 +49,7 @@ cdef class Searcher:
     cdef Layout* layouts
     cdef Py_ssize_t n_layouts
     cdef Py_ssize_t[3] counts
+    cdef const Table* table  # made for the first podium
     cdef bint ranks_fail  # a podium left most queries of a trial, or of a call
     cdef Py_ssize_t tried_k
 
@@ -69,15 +70,15 @@ cdef class Searcher:
     cdef bint may_rank(self, Py_ssize_t n, Py_ssize_t k) except -1:
         """Whether n queries do best on a podium."""
         cdef const Layout* main = self.layouts
-        if self.n_layouts > 1:
+        if self.n_layouts > 1 or main.ranking == NEVER or not fits_podium(main, k):
             return False
-        if main.ranking != BY_COST:
-            return main.ranking == ALWAYS and fits_podium(main, k)
-        if self.ranks_fail or not pays_to_rank(main, n, k):
+        if main.ranking == BY_COST and (self.ranks_fail or not pays_to_rank(main, n, k)):
             return False
+        if self.table == NULL:
+            self.table = read_table(self.owner, main)
         if self.tried_k != k:
-            self.ranks_fail, self.tried_k = not passes_trial(main, k), k
-        return not self.ranks_fail
+            self.ranks_fail, self.tried_k = not passes_trial(self.table, k), k
+        return main.ranking == ALWAYS or not self.ranks_fail
 
     cpdef double weight(self, Py_ssize_t n, Py_ssize_t k) except -1:
         """What a call with n queries adds to `asked`."""
@@ -102,14 +103,14 @@ cdef class Searcher:
             way = way_for(request, self.layouts + i)
             cycles += cycles_per_query(self.layouts + i, way, k)
             shared += 0 if way == WALK else cycles_per_query(self.layouts + i, way, k)
-        request.ranks = counts_on_ranks and not (request.groups or request.post or rows.traits.flags & TINY)
-        if request.ranks:
+        if counts_on_ranks and not (request.groups or request.post or rows.traits.flags & TINY):
+            request.table = self.table
             cycles, shared = cost_of_ranks(main, n, k) + 100 + 2 * rows.d, 0
         threads = threads_for(n_jobs, n * (cycles + 100 * k))
         way = way_for(request, main)
         request.flocks = way == WALK and may_flock(main, n, k)
         request.batch = FLOCK if request.flocks or ticket_room(k, k) else 1
-        if request.ranks:
+        if request.table:
             request.batch = RANKED_BATCH
         elif shared:
             pool_bytes = 40 * most_waiting(&main.space, k, way == SCREEN) + 16 * k + 14 * rows.d
@@ -174,7 +175,7 @@ cdef class Searcher:
         cdef int32_t* ends
         cdef Layout part
         cdef list owner
-        if request.ranks:
+        if request.table:
             each = RANKED_SHARE
         while first < total:
             part, owner, firsts, shift = request.queries, [], NULL, 0
@@ -185,7 +186,7 @@ cdef class Searcher:
                 keep_firsts(owner, &part, firsts)
             n = part.n_members
             request.start, request.stop, request.order = first, first + n, NULL
-            if main.tree.n_leaves > 1 and n >= 32 and not request.ranks:
+            if main.tree.n_leaves > 1 and n >= 32 and not request.table:
                 part.tree, part.projection = main.tree, main.projection
                 while main.tree.n_leaves >> shift > 4 * n:
                     shift += 1

@@ -97,7 +97,7 @@ cdef inline bint pays_to_rank(const Layout* layout, Py_ssize_t n_queries, Py_ssi
     cdef const Traits* traits = &layout.rows.traits
     cdef Py_ssize_t n = layout.n_members
     cdef double others
-    if n_queries < 48 or not fits_podium(layout, k):
+    if n_queries < 48:
         return False
     if has_range(traits) and (traits.high - traits.low < 8 or layout.space.norm == LARGEST):  # too many ties
         return False
