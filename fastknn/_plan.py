@@ -31,7 +31,7 @@ forced: str | None = None
 
 LEAF_SIZE = 32  # one block of the tree's scan
 TREE_COLUMNS, PYTHON_CYCLES = _runtime.engine.TREE_COLUMNS, _runtime.engine.PYTHON_CYCLES
-TRIAL_ROWS = 4096
+FIRST_TRIAL_ROWS, TRIAL_ROWS = 512, 4096  # most trees fail on the smaller sample already
 MIXED_COLUMNS = 64  # on fewer, even coarse codes leave few rows in doubt
 COMPONENTS = (16, 32, 48, 64, 96, 128)  # the sizes of projection to choose from
 POWERS = {"powers": 3, "products": 9}  # Minkowski's, by a polynomial or multiplied out
@@ -174,7 +174,7 @@ def _plan_cells(segment: Segment, asked: float, k: int, n_jobs: int | None) -> _
     looked = max(share * n, 1000, min(n, 4 * k))
     # A box is cut along few columns, which says little unless they hold most variance or have few values.
     # On few rows, skipping some saves less than visits cost.
-    prunes = share < (0.25 if n < 8192 else 0.95 if survey.spread < 12 or survey.ties > 0.25 else 0.5)
+    prunes = share < (0.17 if n < 8192 else 0.95 if survey.spread < 12 or survey.ties > 0.25 else 0.5)
     # Boxes prune worse in fewer components than the variance has directions, which only wide rows repay.
     if segment.norm == "squares" and d >= 48 and survey.spread < d / (2 if prunes and d >= 96 else 4):
         segment, m, review_at = _project_if_repaid(segment, looked, prunes, asked, k, n_jobs)
@@ -225,8 +225,8 @@ def _tree_if_quick(
     segment: Segment, asked: float, k: int, n_jobs: int | None
 ) -> tuple[Segment | None, float]:
     """A tree, if one on a sample costs a query less than the screen's fixed steps; or when to try one."""
-    engine, (n, d) = _runtime.engine, segment.shape
-    if d > engine.TRIAL_COLUMNS:
+    n, d = segment.shape
+    if d > _runtime.engine.TRIAL_COLUMNS:
         return None, math.inf
     size, fixed = min(n, TRIAL_ROWS), _fixed_cycles(k)
     trial = PYTHON_CYCLES + size * _tree_cycles(size, d)  # may come to nothing, so it counts four times
@@ -234,17 +234,22 @@ def _tree_if_quick(
     trial_at = 4 * trial / (n * _pair_cycles(segment) + fixed) + beyond_cells / fixed
     if asked < trial_at:
         return None, 8 * trial_at
-    tree = engine.with_tree(segment.sample(size), LEAF_SIZE, n_jobs)
-    k, wanted = min(k, 1 + size // 16), k
-    looked, measured = _trial(tree, 16, k)
-    # A search that fills the sample would go on where rows are denser.
-    looked *= (n * k / size / wanted) ** (looked / size / 3)
-    walk = looked * (d + 6) * 0.65 * _slowness() + max(0, measured - k - 1) * segment.measuring_cycles
-    screen = _fixed_cycles(k) * (2 if segment.norm == "largest" else 1)  # which leaves bytes many ties
-    screen += looked * _pair_cycles(segment) if segment.norm in POWERS else 0
+    screen = _fixed_cycles(min(k, 1 + size // 16)) * (2 if segment.norm == "largest" else 1)  # with its ties
+    if size > 2 * FIRST_TRIAL_ROWS and _try_tree(segment, FIRST_TRIAL_ROWS, k, FIRST_TRIAL_ROWS, n_jobs)[1] > screen:
+        return None, math.inf
+    tree, walk = _try_tree(segment, size, k, n, n_jobs)
     if walk + _slowness() * beyond_cells / asked > screen:
         return None, math.inf if walk > screen else 8 * asked
     return (tree, math.inf) if size == n else _tree(segment, asked, n_jobs)
+
+
+def _try_tree(segment: Segment, size: int, k: int, n: int, n_jobs: int | None) -> tuple[Segment, float]:
+    """A tree on a sample, and what its walk among n rows would cost beyond the screen's sums."""
+    tree, sought = _runtime.engine.with_tree(segment.sample(size), LEAF_SIZE, n_jobs), min(k, 1 + size // 16)
+    looked, measured = _trial(tree, 16, sought)
+    looked *= max(1, n * sought / size / k) ** (looked / size / 3)  # one that fills the sample would go on
+    each = (segment.shape[1] + 6) * 0.65 * _slowness() - _pair_cycles(segment) * (segment.norm in POWERS)
+    return tree, looked * each + max(0, measured - sought - 1) * segment.measuring_cycles
 
 
 def _project_if_repaid(

@@ -174,19 +174,3 @@ def projected(Segment segment, basis, n_jobs):
     projection.gain = norm + projection.noise
     projection.origin = place_origin(result)
     return result
-
-
-def directions(Segment segment):
-    """Each member's direction from the centre, as a float32 unit vector, and its distance. For a sample."""
-    cdef const Layout* layout = &segment.layout
-    cdef Py_ssize_t i, n = layout.n_members, padded = layout.space.padded
-    cdef double[::1] centre = centre_of(segment), point = np.empty(padded), lengths = np.empty(n)
-    cdef float[:, ::1] units = np.empty((n, padded), np.float32)
-    with nogil:
-        for i in range(n):
-            if i + 2 < n:
-                prefetch_row(&layout.rows, member(layout, i + 2))
-            read_point(layout, member(layout, i), &point[0])
-            lengths[i] = max(euclidean(&point[0], &centre[0], padded), LEAST_SPAN)
-            encode_floats(&point[0], &centre[0], padded, lengths[i], &units[i, 0])
-    return units.base[:, :layout.space.d], lengths.base
