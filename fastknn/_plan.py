@@ -167,7 +167,8 @@ def _plan_cells(segment: Segment, asked: float, k: int, n_jobs: int | None) -> _
     survey = Survey(segment, 256, n_jobs)
     # To rearrange the rows takes one more pass over them, and makes the packing pass a scattered one.
     rearranging = 100 + d * (1 + 0.6 * segment.rows.itemsize) * _slowness()
-    partition_at = rearranging / (pair + survey.crowd * (100 + d) + 700 * k / n)
+    spared = pair * (2 if survey.share < 0.1 else 1)  # where few rows are near, coarse codes cost too
+    partition_at = rearranging / (spared + survey.crowd * (100 + d) + 700 * k / n)
     if asked < partition_at:
         return plain._replace(review_at=2 * partition_at)
     share, m, review_at = survey.share, 0, math.inf
