@@ -45,14 +45,11 @@ def first_review(segment: Segment) -> float:
     n, d = segment.shape
     if forced:
         return -math.inf
-    scan = segment.scan_cycles
     if segment.norm in POWERS and d > TREE_COLUMNS:  # a scan might have to measure most rows
         return PYTHON_CYCLES / (1 + n * segment.measuring_cycles / 4)
-    if d <= TREE_COLUMNS and n > LEAF_SIZE:  # even on few rows, flocks spare each query its selections
-        return 4 + (n * _tree_cycles(min(n, 1000), d) + PYTHON_CYCLES) / (scan + 1000 / max(2, d))
-    if n <= 128 and not segment.gains_from_cells(1):
+    if n <= LEAF_SIZE if d <= TREE_COLUMNS else n <= 128 and not segment.gains_from_cells(1):
         return math.inf
-    return 4 + (segment.build_cycles + 40 * n * (d <= 16)) / scan
+    return 4 + (segment.build_cycles + 40 * n * (TREE_COLUMNS < d <= 16)) / segment.scan_cycles
 
 
 def build(segment: Segment, asked: float, k: int, n_jobs: int | None) -> tuple[Segment, float]:

@@ -69,8 +69,11 @@ cdef inline double cost_of_screen(const Layout* layout, Py_ssize_t n, Py_ssize_t
 
 
 cdef inline double cycles_to_build(const Layout* layout, Py_ssize_t n) noexcept nogil:
-    """Placing a grid takes one more pass over the rows."""
-    return n * (50.0 + layout.space.d * (2 if layout.space.norm == SQUARES else 3)) + PYTHON_CYCLES
+    """The first structure: a tree with large leaves, or plain cells, where a grid takes one more pass."""
+    cdef double d = layout.space.d
+    if d <= TREE_COLUMNS:
+        return n * (36 + 6 * d) + PYTHON_CYCLES
+    return n * (50 + d * (2 if layout.space.norm == SQUARES else 3)) + PYTHON_CYCLES
 
 
 cdef inline double cost_of_ranks(const Layout* layout, Py_ssize_t n_queries, Py_ssize_t k) noexcept nogil:
@@ -133,20 +136,21 @@ cdef double cycles_per_query(const Layout* layout, Way way, Py_ssize_t k) noexce
 cdef double weight_of_call(const Layout* layout, Py_ssize_t n, Py_ssize_t n_queries, Py_ssize_t k) noexcept:
     """How far a call on n rows goes to repay a build, in queries that scan them in float64.
 
-    Reading the rows at all costs about 4. The larger k is, the less of a scan any structure saves.
+    Reading the rows at all costs about 4. A call that alone repays the build counts in full.
     """
     cdef double scan = n * cycles_to_scan(layout), cost = cost_unbuilt(layout, n, n_queries, k), gain = cost
-    cdef bint may_walk = layout.space.d <= TRIAL_COLUMNS and 3 * k <= n
-    if not may_walk and layout.space.family != MINKOWSKI:
-        gain = max(cost - cost_of_screen(layout, n, k), 0.2 * cost)  # links may pay anywhere
-    cdef double build = cycles_to_build(layout, n) * (3 if may_walk else 0.75)  # a tree takes a trial too
-    if n_queries * gain < build:  # this call alone would not repay it
-        return n_queries * gain / scan + 4 * gain / cost
-    return n_queries + 4
+    cdef double build = cycles_to_build(layout, n)
+    if layout.space.d <= TREE_COLUMNS:  # its nearest leaves spare most offers too, and flocks the selections
+        gain += 250 + 30 * k * log2(max(n / (4.0 * k + 1), 1))
+    elif layout.space.d <= TRIAL_COLUMNS and 3 * k <= n:
+        build *= 3  # a tree takes a trial too
+    elif layout.space.family != MINKOWSKI:
+        gain, build = max(cost - cost_of_screen(layout, n, k), 0.2 * cost), 0.75 * build  # links may pay
+    cdef double weight = n_queries * gain / scan + 4 * min(gain / cost, 1)
+    return weight if n_queries * gain < build else max(weight, n_queries + 4)
 
 
 cdef double weight_of_ranking(const Layout* layout, Py_ssize_t n_queries, Py_ssize_t k) noexcept:
     """The same for a call on a podium."""
-    cdef double cycles = cost_of_ranks(layout, n_queries, k)
-    cdef double scan = layout.n_members * cycles_to_scan(layout) + 1000 / max(layout.space.d, 2)
-    return n_queries * max(cycles - cost_once_built(layout, k), 0) / scan + 4
+    cdef double gain = max(cost_of_ranks(layout, n_queries, k) - cost_once_built(layout, k), 0)
+    return n_queries * gain / (layout.n_members * cycles_to_scan(layout)) + 4
