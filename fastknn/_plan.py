@@ -233,7 +233,10 @@ def _tree_if_quick(
     if asked < trial_at:
         return None, 8 * trial_at
     screen = _fixed_cycles(min(k, 1 + size // 16)) * (2 if segment.norm == "largest" else 1)  # with its ties
-    if size > 2 * FIRST_TRIAL_ROWS and _try_tree(segment, FIRST_TRIAL_ROWS, k, FIRST_TRIAL_ROWS, n_jobs)[1] > screen:
+    if (
+        size > 2 * FIRST_TRIAL_ROWS
+        and _try_tree(segment, FIRST_TRIAL_ROWS, k, FIRST_TRIAL_ROWS, n_jobs)[1] > screen
+    ):
         return None, math.inf
     tree, walk = _try_tree(segment, size, k, n, n_jobs)
     if walk + _slowness() * beyond_cells / asked > screen:

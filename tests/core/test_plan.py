@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from fastknn import Index, _plan, _runtime
+from fastknn._survey import Survey
 from tests import reference
 from tests.core.problems import KINDS, check_query
 
@@ -151,6 +152,33 @@ def test_leaves_shrink_as_queries_add_up():
     assert len(X) / 20 > looked[0] > 5 * looked[1]
 
 
+@pytest.mark.parametrize(("k", "builds"), [(1, False), (400, True)])
+def test_large_k_repays_a_tree_sooner(k, builds):
+    X, Q = sample("normal", 2, n=20_000, n_queries=24)
+    assert is_built(check_query(X, Q, k, index=Index(X))) == builds
+
+
+def test_a_walk_that_fills_its_trial_rules_out_a_tree(rng):
+    X = rng.standard_t(2, (200_000, 14)) * rng.lognormal(size=14)
+    segment = Index(X)._state[0].segments[0]
+    assert _plan._tree_if_quick(segment, 1e4, 256, 1) == (None, np.inf)
+
+
+def test_a_survey_counts_what_it_says(rng):
+    X = np.vstack([rng.normal(size=(200, 9)), 30 + 0.1 * rng.normal(size=(56, 9))])
+    segment = Index(X)._state[0].segments[0]
+    survey, (units, lengths) = Survey(segment, 256, 1), _runtime.engine.directions(segment)
+    probes, points = np.arange(0, 256, 8), units * lengths[:, None].astype(np.float64)
+    table = reference.distances(points, points[probes], "euclidean", 2)
+    table[np.arange(32), probes] = np.inf
+    assert survey.share == pytest.approx((table <= 2 * table.min(axis=1, keepdims=True)).mean(), rel=0.02)
+    assert survey.crowd == pytest.approx((table <= 0.03 * lengths[probes, None]).mean())
+    assert survey.spread == pytest.approx(32 * 256 / (np.sum((units @ units[probes].T) ** 2) - 32), rel=1e-3)
+    assert survey.centrality == pytest.approx(
+        1 - 2 * (lengths < lengths[table.argmin(axis=1), None]).mean(), abs=0.02
+    )
+
+
 def test_nothing_is_built_after_prepare():
     X, Q = sample("low rank", 64, n=2000, n_queries=10_000)
     index = Index(X).prepare()
@@ -270,6 +298,14 @@ def test_small_integers_need_no_measuring(isa, metric, dtype):
     looked, measured = work(Index(data[:N], metric=metric, n_jobs=1), data[N:])
     assert looked > 0
     assert measured < (0.001 if metric == "chebyshev" else 1e-9)
+
+
+@pytest.mark.usefixtures("isa")
+@pytest.mark.parametrize("metric", NORMS)
+def test_a_skim_measures_no_small_whole_numbers(force, rng, metric):
+    force("skim")
+    X, Q = (rng.integers(256, size=(n, 200), dtype=np.uint8) for n in (300, 9))
+    assert check_query(X, Q, 40, metric)._state[0].work[1] == 0
 
 
 @pytest.mark.parametrize("shape", ["normal", "heavy tails", "blobs", "one-hot", "scales", "three levels"])

@@ -38,14 +38,37 @@ def test_cosine_of_subnormal_rows():
     np.testing.assert_allclose(distances, [[0, 1 - np.sqrt(0.5)]], atol=1e-15)
 
 
-@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
-def test_a_bad_float32_is_found_wherever_it_is(bad):
-    X = np.random.default_rng(0).random((300, 5), np.float32)
-    for at in [*range(250, 530, 7), 1279, 1280, 1499]:
+PLACES = [*range(250, 530, 7), 1279, 1280, 1499]  # around the runs of 256 values that are checked at once
+
+
+@pytest.mark.parametrize("copy", [True, False])
+@pytest.mark.parametrize(
+    ("dtype", "bad"),
+    [*((dtype, bad) for dtype in ("f4", "f8") for bad in (np.nan, np.inf, -np.inf)), ("f8", -1.0001e150)],
+)
+def test_a_bad_float_is_found_wherever_it_is(rng, dtype, bad, copy):
+    X = rng.random((300, 5), dtype)
+    for at in PLACES:
         faulty = X.copy()
         faulty.flat[at] = bad
         with pytest.raises(ValueError, match=f"row {at // 5}, column {at % 5}"):
-            Index(faulty)
+            Index(faulty, copy=copy)
+
+
+def test_a_tiny_value_is_found_wherever_it_is(rng):
+    for at in PLACES:
+        X = rng.random((300, 5))
+        X[at // 5] = -1e-200 * (np.arange(5) == at % 5)
+        assert Index(X).query(np.zeros((1, 5)))[0] == 1e-200
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("whole_rows", [0, 100, 9000])
+def test_the_copy_is_whole_however_it_is_checked(rng, dtype, whole_rows):
+    X = rng.normal(size=(9000, 7)).astype(dtype)
+    X[:whole_rows] = X[:whole_rows].round()
+    X[5000:5100] = min(float(np.finfo(dtype).max), 1e150)  # each is allowed, though their sum is not
+    assert Index(X).data.tobytes() == X.tobytes()
 
 
 @pytest.mark.parametrize("d", [1, 2, 4, 5])

@@ -229,6 +229,33 @@ class TestSkim:
         check_query(X, np.vstack([X[:3], X[:3] + 0.5]), 3, metric)
 
 
+@pytest.mark.parametrize("metric", NORMS)
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+class TestWholeNumbersInFloat32:
+    """Sums that are taken for exact. Float32 rows are read from 0, and others from the first query."""
+
+    @pytest.fixture(autouse=True)
+    def skimming(self, force):
+        force("skim")
+
+    @pytest.mark.parametrize("gap", [2**12 - 1, 2**12, 2**23 - 4, 2**24 - 4, 2**24])
+    def test_sums_around_the_last_whole_float(self, rng, metric, dtype, gap):
+        X = rng.integers(4, size=(24, 3)) + np.array([gap, 0, 0])
+        check_edges(X.astype(dtype), rng.integers(2, size=(9, 3)), metric)
+
+    @pytest.mark.parametrize("offset", [2**23 - 9, 2**24 - 9, 2**25])
+    def test_queries_far_from_the_origin(self, rng, metric, dtype, offset):
+        X, Q = (rng.integers(20, size=(n, 2)) + np.array([offset, 0]) for n in (24, 9))
+        check_edges(X.astype(dtype), np.vstack([[0, 0], Q]), metric)
+
+    def test_a_row_that_rounds_though_its_sum_does_not(self, metric, dtype):
+        X = 2**24 + np.arange(24)[:, None] * [1, 0]
+        check_edges(X.astype(dtype), np.array([[0, 0], [2**23 - 1, 0]]), metric)
+
+    def test_fractional_queries(self, rng, metric, dtype):
+        check_edges(rng.integers(9, size=(24, 3)).astype(dtype), 9 * rng.random((9, 3)), metric)
+
+
 @pytest.mark.parametrize("p", [1.001, 1.5, 3, 4, 7, 200, 1e7])
 def test_approximate_powers(force, rng, p):
     """Rows in every direction, whose distances differ by less than the powers' error."""
