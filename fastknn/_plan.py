@@ -47,7 +47,9 @@ def first_review(segment: Segment) -> float:
         return -math.inf
     if segment.norm in POWERS and d > TREE_COLUMNS:  # a scan might have to measure most rows
         return PYTHON_CYCLES / (1 + n * segment.measuring_cycles / 4)
-    if n <= LEAF_SIZE if d <= TREE_COLUMNS else n <= 128 and not segment.gains_from_cells(1):
+    if d <= TREE_COLUMNS and n <= LEAF_SIZE:
+        return math.inf
+    if d > TREE_COLUMNS and n <= 128 and not segment.gains_from_cells(1):
         return math.inf
     return 4 + (segment.build_cycles + 40 * n * (TREE_COLUMNS < d <= 16)) / segment.scan_cycles
 
@@ -115,12 +117,12 @@ def _pair_cycles(segment: Segment) -> float:
 
 
 def _fixed_cycles(k: int) -> float:
-    """What the screen costs a query, however few rows it meets."""
+    """What partitioned cells cost a query, with its visits and offers, however few rows it meets."""
     return 2500 + 150 * k
 
 
 def _tree_cycles(n: int, d: int) -> float:
-    """To build one, for each row."""
+    """To build one down to the smallest leaves, for each row."""
     return 40 + 3 * d + (d + 3) * math.log2(1 + n / 16)
 
 

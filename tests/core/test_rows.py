@@ -38,6 +38,16 @@ def test_cosine_of_subnormal_rows():
     np.testing.assert_allclose(distances, [[0, 1 - np.sqrt(0.5)]], atol=1e-15)
 
 
+@pytest.mark.parametrize("path", [None, "skim", "flat"])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev"])
+def test_the_largest_fractions_are_not_taken_for_whole(force, path, metric):
+    force(path)
+    for offset in (sign * size for sign in (1, -1) for size in (2.0**51 - 400, 3e15, 2.0**52 - 400)):
+        X = offset + np.outer(np.arange(40) + 0.5, np.eye(8)[0])
+        check_query(X, np.full((16, 8), offset), 2, metric)
+        check_query(np.floor(X), X[:16], 2, metric)
+
+
 PLACES = [*range(250, 530, 7), 1279, 1280, 1499]  # around the runs of 256 values that are checked at once
 
 

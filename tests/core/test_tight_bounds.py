@@ -249,7 +249,7 @@ class TestWholeNumbersInFloat32:
         check_edges(X.astype(dtype), np.vstack([[0, 0], Q]), metric)
 
     def test_a_row_that_rounds_though_its_sum_does_not(self, metric, dtype):
-        X = 2**24 + np.arange(24)[:, None] * [1, 0]
+        X = (2**24 + np.arange(24)[:, None]) * [1, 0]
         check_edges(X.astype(dtype), np.array([[0, 0], [2**23 - 1, 0]]), metric)
 
     def test_fractional_queries(self, rng, metric, dtype):

@@ -1,4 +1,4 @@
-# A short cut that keeps failing is tried less and less often, down to one turn in 32.
+# A short cut that fails twice in a row is tried less and less often, down to one turn in 32.
 
 cdef struct Backoff:
     int rest, setbacks  # turns to go before another try; the failures in a row

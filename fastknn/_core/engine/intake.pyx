@@ -15,7 +15,7 @@ cdef inline void inspect_range(const double* values, Py_ssize_t n, Traits* trait
     for i in range(0, n, 8):
         x = vd_load(values + i) if i + 8 <= n else vd_load_n(values + i, n - i, values[0])
         low, high = vd_min(low, x), vd_max(high, x)
-        fraction = vd_max(fraction, vd_abs(vd_sub(x, nearest_integer(x))))
+        fraction = vd_max(fraction, vd_abs(vd_sub(vd_abs(x), nearest_integer(vd_abs(x)))))
     if vd_lt(vd_set(0), fraction):
         traits.flags |= FRACTIONAL
     else:
@@ -83,14 +83,14 @@ cdef void inspect(
 
 
 cdef Traits inspect_rows(
-    const Rows* rows, Py_ssize_t start, Py_ssize_t n, const double* limits, char* copy
+    const Rows* rows, Py_ssize_t start, Py_ssize_t n, const double* limits
 ) noexcept nogil:
-    """The first column's limit is limits[0], and the others' limits[1]. A `copy` needs one run of values."""
+    """The first column's limit is limits[0], and the others' limits[1]."""
     cdef const char* first = rows.data + start * rows.row_step
     cdef Traits traits = Traits(0, INFINITY, -INFINITY)
     cdef Py_ssize_t i
     if limits[0] == limits[1] and rows.row_step == rows.d * rows.column_step:
-        inspect(rows.kind, first, rows.column_step, n * rows.d, limits[0], &traits, copy)
+        inspect(rows.kind, first, rows.column_step, n * rows.d, limits[0], &traits, NULL)
     elif limits[0] == limits[1] and (n == 1 or rows.d >= 8 and rows.column_step == rows.item_size):
         for i in range(n):
             inspect(rows.kind, first + i * rows.row_step, rows.column_step, rows.d, limits[0], &traits, NULL)
@@ -182,11 +182,15 @@ cdef void take_block(void* context, Py_ssize_t item, int thread) noexcept nogil:
     if job.kept.data == job.source.data:
         copy = NULL
     if are_plain(&job.source) and are_adjacent(&job.source) and job.limits[0] == job.limits[1]:
-        found[0] = inspect_rows(&job.source, start, n, job.limits, copy)
+        found[0] = Traits(0, INFINITY, -INFINITY)
+        inspect(
+            job.source.kind, job.source.data + start * job.source.row_step, job.source.item_size,
+            n * job.source.d, job.limits[0], found, copy,
+        )
     else:
         if copy:
             copy_rows(&job.source, start, n, copy)
-        found[0] = inspect_rows(&job.kept, start, n, job.limits, NULL)
+        found[0] = inspect_rows(&job.kept, start, n, job.limits)
     if job.lengths != NULL:
         found.flags |= ZERO_ROW * measure_lengths(
             &job.kept, start, n, found.flags & TINY, <double*>scratch_of(&job.scratch, thread),
@@ -221,7 +225,7 @@ cdef int take_in(
         merge_traits(&kept.traits, job.found[i])
     if kept.traits.flags & OUT_OF_RANGE:
         for row in range(source.n):
-            if inspect_rows(kept, row, 1, space.limits, NULL).flags & OUT_OF_RANGE:
+            if inspect_rows(kept, row, 1, space.limits).flags & OUT_OF_RANGE:
                 raise ValueError(f"{name} has {complaint(array[row].astype(np.float64), row, space)}")
     return 0
 

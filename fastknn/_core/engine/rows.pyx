@@ -137,7 +137,7 @@ cdef void widen(Kind kind, const char* first, Py_ssize_t step, Py_ssize_t n, dou
 
 
 cdef inline vd nearest_integer(vd x) noexcept nogil:
-    """Below 2^51. Beyond, some whole number."""
+    """Within 2^51 of 0. Above, some whole number; below, maybe not even that."""
     return vd_sub(vd_add(x, vd_set(ROUNDER)), vd_set(ROUNDER))
 
 

@@ -68,15 +68,15 @@ cdef class Searcher:
         return self.counts[0], self.counts[1], self.counts[2]
 
     cdef bint may_rank(self, Py_ssize_t n, Py_ssize_t k) except -1:
-        """Whether n queries do best on a podium."""
+        """Whether n queries do best on a podium. If they may, this makes its table."""
         cdef const Layout* main = self.layouts
         if self.n_layouts > 1 or main.ranking == NEVER or not fits_podium(main, k):
             return False
-        if main.ranking == BY_COST and (self.ranks_fail or not pays_to_rank(main, n, k)):
+        if main.ranking == BY_COST and (self.ranks_fail or not pays_to_rank(main, self.table, n, k)):
             return False
         if self.table == NULL:
             self.table = read_table(self.owner, main)
-        if self.tried_k != k:
+        if self.tried_k != k and main.ranking == BY_COST:
             self.ranks_fail, self.tried_k = not passes_trial(self.table, k), k
         return main.ranking == ALWAYS or not self.ranks_fail
 

@@ -198,7 +198,7 @@ cdef class Segment:
 
     @property
     def build_cycles(self):
-        """Of plain cells."""
+        """For its first structure."""
         return cycles_to_build(&self.layout, self.layout.n_members)
 
     def gains_from_cells(self, Py_ssize_t k):

@@ -7,8 +7,8 @@
 # length differs from dividing.
 # No query is near float32's limit, so a row that overflows is far away, and its sum is infinite, never NaN.
 #
-# Float32 holds every whole number up to 2^24. So among whole numbers, if a query and its distance to a row
-# are both under 2^23, the row is exact; and a sum that ends under 2^24 was never rounded: it is the key.
+# Float32 holds every whole number up to 2^24. So among whole numbers, if a query is within 2^23 of both the
+# origin and a row, neither was rounded. If their sum also ends under 2^24, nor was that: it is the key.
 
 cdef enum:
     MOST_SKIMMED = 96  # queries that share a pass over the rows: whole vectors, and whole tiles
@@ -79,7 +79,7 @@ cdef bint start_skim(Skim* skim, Pool** pools, Py_ssize_t n_pools) noexcept nogi
     if is_streamed(layout):
         skim.lines = ceil_div(2 * layout.rows.item_size, ceil_div(n_pools, LANES))  # 8 x 16 values in all
     skim.blur = (padded + 8) * 2.0**-23
-    skim.exact_below = min(key_of_length(&layout.space, 2**23), 2**24) * keys_are_whole(pools[0].bench)
+    skim.exact_below = min(key_of_length(&layout.space, 2.0**23), 2.0**24) * keys_are_whole(pools[0].bench)
     memset(skim.panel, 0, 4 * d * round_up(n_pools, LANES))
     for q in range(MOST_SKIMMED):
         skim.limits[q] = -1
@@ -87,7 +87,7 @@ cdef bint start_skim(Skim* skim, Pool** pools, Py_ssize_t n_pools) noexcept nogi
         length = norm_between(ABSOLUTES, pools[q].point, skim.origin, padded, 1)
         if length > 1e17:
             return False
-        skim.exact_below *= length < 2**23
+        skim.exact_below *= length < 2.0**23
         skim.drifts[q] = length * 2.0**-22 + padded * 1e-18 + (1e-15 if skim.layout.lengths else 0)
         set_limit(skim, pools[q], q)
         encode_floats(pools[q].point, skim.origin, padded, 1, skim.floats)

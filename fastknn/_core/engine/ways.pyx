@@ -80,7 +80,7 @@ cdef inline double cost_of_ranks(const Layout* layout, Py_ssize_t n_queries, Py_
     """On a podium."""
     cdef double d = layout.space.d, tile = d * (0.6 if layout.space.norm == SQUARES else 1.1)
     cdef double lanes = round_up(n_queries, HEAT) * (tile + 1.5 + 0.55 * places_for(k)) / LANES
-    return layout.n_members * (lanes + 30 + 3 * d) / n_queries + k * cycles_to_measure(layout, False)
+    return layout.n_members * lanes / n_queries + k * cycles_to_measure(layout, False)
 
 
 cdef inline double cost_of_pool(Py_ssize_t k) noexcept nogil:
@@ -96,10 +96,12 @@ cdef inline double cost_once_built(const Layout* layout, Py_ssize_t k) noexcept 
     return cost_of_pool(k) + cost_of_screen(layout, layout.n_members, k)
 
 
-cdef inline bint pays_to_rank(const Layout* layout, Py_ssize_t n_queries, Py_ssize_t k) noexcept nogil:
+cdef inline bint pays_to_rank(
+    const Layout* layout, const Table* table, Py_ssize_t n_queries, Py_ssize_t k
+) noexcept nogil:
     cdef const Traits* traits = &layout.rows.traits
     cdef Py_ssize_t n = layout.n_members
-    cdef double others
+    cdef double others, reading = 0 if table else n * (30 + 3 * layout.space.d)
     if n_queries < 48:
         return False
     if has_range(traits) and (traits.high - traits.low < 8 or layout.space.norm == LARGEST):  # too many ties
@@ -108,7 +110,7 @@ cdef inline bint pays_to_rank(const Layout* layout, Py_ssize_t n_queries, Py_ssi
     if not (layout.n_cells or layout.tree.n_nodes):
         others += cycles_to_build(layout, n) / n_queries
     others = min(others, cost_of_pool(k) + cost_of_skim(layout, n, n_queries, k))
-    return cost_of_ranks(layout, n_queries, k) < others
+    return cost_of_ranks(layout, n_queries, k) + reading / n_queries < others
 
 
 cdef inline Way way_of(const Layout* layout, Py_ssize_t n_queries, Py_ssize_t k) noexcept nogil:
