@@ -31,7 +31,7 @@ forced: str | None = None
 
 LEAF_SIZE = 32  # one block of the tree's scan
 TREE_COLUMNS, PYTHON_CYCLES = _runtime.engine.TREE_COLUMNS, _runtime.engine.PYTHON_CYCLES
-FIRST_TRIAL_ROWS, TRIAL_ROWS = 512, 4096  # most trees fail on the smaller sample already
+GLANCE_ROWS, TRIAL_ROWS = 512, 4096  # most trees fail on the smaller sample already
 MIXED_COLUMNS = 64  # on fewer, even coarse codes leave few rows in doubt
 COMPONENTS = (16, 32, 48, 64, 96, 128)  # the sizes of projection to choose from
 POWERS = {"powers": 3, "products": 9}  # Minkowski's, by a polynomial or multiplied out
@@ -174,11 +174,12 @@ def _plan_cells(segment: Segment, asked: float, k: int, n_jobs: int | None) -> _
     looked = max(share * n, 1000, min(n, 4 * k))
     # A box is cut along few columns, which says little unless they hold most variance or have few values.
     # On few rows, skipping some saves less than visits cost.
-    prunes = share < (0.17 if n < 8192 else 0.95 if survey.spread < 12 or survey.ties > 0.25 else 0.5)
+    prunes = share < (0.25 if n < 8192 else 0.95 if survey.spread < 12 or survey.ties > 0.25 else 0.5)
     # Boxes prune worse in fewer components than the variance has directions, which only wide rows repay.
     if segment.norm == "squares" and d >= 48 and survey.spread < d / (2 if prunes and d >= 96 else 4):
         segment, m, review_at = _project_if_repaid(segment, looked, prunes, asked, k, n_jobs)
-    prunes &= n > 100 * survey.spread or segment.norm == "largest"  # few cells can't tell many clusters apart
+    if segment.norm != "largest":  # a few cells can't tell many clusters apart, least of all loose ones
+        prunes &= n > survey.spread * (100 + 1500 * min(share, 0.25))
     if m or prunes or survey.crowd > 0.01:
         return _Cells(segment, _cell_size(looked, m or d), "partition", review_at)
     # Central rows first spare each query some 3k offers.
@@ -235,10 +236,7 @@ def _tree_if_quick(
     if asked < trial_at:
         return None, 8 * trial_at
     screen = _fixed_cycles(min(k, 1 + size // 16)) * (2 if segment.norm == "largest" else 1)  # with its ties
-    if (
-        size > 2 * FIRST_TRIAL_ROWS
-        and _try_tree(segment, FIRST_TRIAL_ROWS, k, FIRST_TRIAL_ROWS, n_jobs)[1] > screen
-    ):
+    if size > 2 * GLANCE_ROWS and _try_tree(segment, GLANCE_ROWS, k, GLANCE_ROWS, n_jobs)[1] > screen:
         return None, math.inf
     tree, walk = _try_tree(segment, size, k, n, n_jobs)
     if walk + _slowness() * beyond_cells / asked > screen:
