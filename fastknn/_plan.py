@@ -134,10 +134,11 @@ def _trial(sample: Segment, probes: int, k: int) -> tuple[float, float]:
 
 
 def _scan_will_do(segment: Segment, asked: float, k: int) -> bool:
-    """Under Minkowski a scan bounds by another norm, which is quick but may leave many rows to measure."""
-    n, d = segment.shape
+    """Whether cells would cost more than they save."""
     if segment.norm not in POWERS:
         return not segment.gains_from_cells(k)
+    # Under Minkowski a scan bounds by another norm, which is quick but may leave many rows to measure.
+    n, d = segment.shape
     size, cells = min(n, 256), (n * (50 + 6 * d) + PYTHON_CYCLES) / asked + n * _pair_cycles(segment) / 3
     affordable = (cells - segment.scan_cycles) / segment.measuring_cycles  # such rows, for each query
     if affordable < min(k * d / 4, n / 2):  # it seldom leaves fewer
