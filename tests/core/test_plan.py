@@ -226,8 +226,8 @@ def test_structure_is_pruned(shape, d, most, metric):
 )
 def test_messy_tables_leave_few_rows_to_measure(shape, metric):
     X, Q = sample(shape, 32)
-    _, measured = work(Index(X, metric=metric, n_jobs=1), Q)
-    assert 0 < measured < 0.2
+    looked, measured = work(Index(X, metric=metric, n_jobs=1), Q)
+    assert (measured or looked) < 0.2  # a tree or a float64 scan has exact keys for all that it looks at
 
 
 @pytest.mark.usefixtures("isa")
@@ -351,10 +351,12 @@ def test_a_few_copies_are_linked_only_for_many_queries(n_queries, linked):
     assert index._state[0].work[0] / n_queries == pytest.approx(len(X) if linked else N, rel=0.1)
 
 
-def test_small_calls_add_up_to_links():
-    X, Q = sample("normal", 40, n=N // 5, n_queries=100)
+@pytest.mark.usefixtures("isa")
+@pytest.mark.parametrize("n_queries", [25, 100])
+def test_small_calls_add_up_to_links(n_queries):
+    X, Q = sample("normal", 40, n=N // 5, n_queries=n_queries)
     index = Index(np.tile(X, (5, 1)))
-    for _ in range(60):
+    for _ in range(4000 // n_queries):
         before = index._state[0].work[0]
         index.query(Q, 2)
     assert index._state[0].work[0] - before < 2 * len(X) * len(Q)

@@ -138,8 +138,11 @@ cdef double cycles_per_query(const Layout* layout, Way way, Py_ssize_t k) noexce
 cdef double weight_of_call(const Layout* layout, Py_ssize_t n, Py_ssize_t n_queries, Py_ssize_t k) noexcept:
     """How far a call on n rows goes to repay a build, in queries that scan them in float64.
 
-    Reading the rows at all costs about 4. A call that alone repays the build counts in full.
+    Reading the rows at all costs about 4. A call that alone repays the build counts in full, and so does any
+    once there is a structure: the plan weighs a better one against that one's queries, not a scan's.
     """
+    if layout.n_cells or layout.tree.n_nodes:
+        return n_queries + 4
     cdef double scan = n * cycles_to_scan(layout), cost = cost_unbuilt(layout, n, n_queries, k), gain = cost
     cdef double build = cycles_to_build(layout, n)
     if layout.space.d <= TREE_COLUMNS:  # its nearest leaves spare most offers too, and flocks the selections

@@ -73,7 +73,7 @@ OP vi vi_max(vi a, vi b) { return _mm512_max_epi32(a, b); }
 OP vi vi_count_lt(vi s, vi a, vi b) { return _mm512_mask_add_epi32(s, _mm512_cmplt_epi32_mask(a, b), s, vi_set(1)); }
 OP int32_t vi_sum(vi a) { return _mm512_reduce_add_epi32(a); }
 OP vi bytes_dot(vi s, vi row, vi query) {
-#if defined(__GNUC__) && !defined(__clang__)
+#if defined(__GNUC__) && !defined(__clang__) && defined(__AVX512VNNI__)
     /* With the intrinsic, GCC 12 copies each sum to another register and back, and the tile spills. */
     __asm__("vpdpbusd %2, %1, %0" : "+v"(s) : "v"(row), "v"(query));
     return s;
