@@ -236,7 +236,7 @@ def _tree_if_quick(
     trial_at = 4 * trial / (n * _pair_cycles(segment) + fixed) + beyond_cells / fixed
     if asked < trial_at:
         return None, 8 * trial_at
-    screen = _fixed_cycles(min(k, 1 + size // 16)) * (2 if segment.norm == "largest" else 1)  # with its ties
+    screen = _fixed_cycles(_sample_k(k, size)) * (2 if segment.norm == "largest" else 1)  # with its ties
     if size > 2 * GLANCE_ROWS and _try_tree(segment, GLANCE_ROWS, k, GLANCE_ROWS, n_jobs)[1] > screen:
         return None, math.inf
     tree, walk = _try_tree(segment, size, k, n, n_jobs)
@@ -245,9 +245,14 @@ def _tree_if_quick(
     return (tree, math.inf) if size == n else _tree(segment, asked, n_jobs)
 
 
+def _sample_k(k: int, size: int) -> int:
+    """A larger k would make any tree on a sample of this size look at most of it."""
+    return min(k, 1 + size // 16)
+
+
 def _try_tree(segment: Segment, size: int, k: int, n: int, n_jobs: int | None) -> tuple[Segment, float]:
     """A tree on a sample, and what its walk among n rows would cost beyond the screen's sums."""
-    tree, sought = _runtime.engine.with_tree(segment.sample(size), LEAF_SIZE, n_jobs), min(k, 1 + size // 16)
+    tree, sought = _runtime.engine.with_tree(segment.sample(size), LEAF_SIZE, n_jobs), _sample_k(k, size)
     looked, measured = _trial(tree, 16, sought)
     looked *= max(1, n * sought / size / k) ** (looked / size / 3)  # one that fills the sample would go on
     each = (segment.shape[1] + 6) * 0.65 * _slowness() - _pair_cycles(segment) * (segment.norm in POWERS)

@@ -88,7 +88,7 @@ def draw_case(seed, number):
 def draw_data(rng, case):
     """Rows and queries, now and then at another magnitude, far apart, rounded, blank or in other dtypes."""
     X, Q = draw(case.kind, case.seed, case.n, case.n_queries, case.d, case.metric)
-    change = pick(rng, [None, None, "scale", "shift", "far", "dtypes", "round", "run"])
+    change = pick(rng, [None, None, "scale", "shift", "far", "dtypes", "round", "run", "edge"])
     if change is None or case.metric == "haversine":
         return X, Q
     X, Q = X.astype(np.float64), Q.astype(np.float64)
@@ -97,6 +97,9 @@ def draw_data(rng, case):
         X, Q = X * factor, Q * factor
     elif change == "shift":
         X, Q = X + factor, Q + factor
+    elif change == "edge":  # whole numbers and halves, where float32 or float64 runs out of digits for them
+        offset, grain = pick(rng, [-1, 1]) * 2.0 ** (pick(rng, [24, 53]) - rng.integers(4)), pick(rng, [1, 2])
+        X, Q = ((4 * rows).round() / grain + offset for rows in (X, Q))
     elif change == "far":
         Q = Q * factor
     elif change == "round":  # from some row on, so that whole and fractional segments meet

@@ -36,9 +36,10 @@ cdef inline bint are_ordinary(Kind kind, const char* values, double limit, char*
         return limit >= FLT_MAX and vf_le(even, odd) == (1 << LANES) - 1
     for i in range(0, 256, 8):
         x = vd_load(<const double*>values + i)
-        total, tiny = vd_add(total, vd_abs(x)), vd_add_if_lt(tiny, vd_abs(x), vd_abs(x), vd_set(1e-100))
         if copy:
             vd_store(<double*>copy + i, x)
+        x = vd_abs(x)
+        total, tiny = vd_add(total, x), vd_add_if_lt(tiny, x, x, vd_set(TINY_BELOW))
     return vd_le(total, vd_set(limit)) & vd_le(tiny, vd_set(0)) == 255
 
 
@@ -77,7 +78,7 @@ cdef void inspect(
             x = vd_abs(vd_load(values + i) if i + 8 <= count else vd_load_n(values + i, count - i, 0))
             allowed = vd_add_if_lt(allowed, vd_set(1), x, above)
             if kind == FLOAT64:
-                tiny = vd_add_if_lt(tiny, x, x, vd_set(1e-100))
+                tiny = vd_add_if_lt(tiny, x, x, vd_set(TINY_BELOW))
     if not is_safe:
         traits.flags |= OUT_OF_RANGE * (vd_sum(allowed) != round_up(n, 8)) | TINY * (vd_sum(tiny) > 0)
 

@@ -6,9 +6,12 @@ cdef enum Kind:
 
 cdef enum:
     OUT_OF_RANGE = 1  # NaN too
-    TINY = 2  # not 0, but below 1e-100. Between rows without such values, no square underflows
+    TINY = 2  # not 0, but below TINY_BELOW. Between rows without such values, no square underflows
     FRACTIONAL = 4  # may not be a whole number
     ZERO_ROW = 8  # may be a zero vector, if lengths are measured
+
+
+cdef double TINY_BELOW = 1e-100
 
 
 cdef struct Traits:
