@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from fastknn._core.losses import mean_losses
 from fastknn._targets import Labels, Targets
+from fastknn._validation import MAX_MAGNITUDE
 from fastknn._vote import ClassScale, VoteRule
 
 Array = NDArray[Any]
@@ -53,6 +54,12 @@ class Scorer:
     rule: VoteRule
     scoring: str
     groups: Array | None = None
+
+    def __post_init__(self) -> None:
+        if self.scoring == "squared_error" and 0 < np.ptp(self.y.values, axis=0).max() < 1 / MAX_MAGNITUDE:
+            raise ValueError(
+                f"y varies by under {1 / MAX_MAGNITUDE:g}, so its squared errors vanish: rescale it"
+            )
 
     def curve(self, held_out: Iterable[HeldOut], ks: Array) -> Curve:
         rows: list[Any] = []

@@ -15,3 +15,7 @@ def test_rows_are_told_apart_and_ranked_by_value_alone(seed, dtype):
 
     other_points, other_codes = distinct_rows(np.asfortranarray(X[::-1].astype(dtype)))
     assert np.array_equal(content_ranks(other_points)[other_codes], content_ranks(points)[codes][::-1])
+
+
+def test_true_is_one_value_whatever_byte_holds_it():
+    assert distinct_rows(np.array([[1], [255], [0]], np.uint8).view(bool))[1].tolist() == [0, 0, 1]

@@ -136,3 +136,8 @@ def test_numbers_and_text_are_not_merged():
 def test_labels_must_be_one_column(y):
     with pytest.raises(ValueError, match="1-D"):
         encode_labels(y, 2)
+
+
+def test_true_is_one_label_whatever_byte_holds_it():
+    classes, codes, counts = tally_labels(np.array([1, 255, 0, 2], np.uint8).view(bool), 4)
+    assert (classes.tolist(), codes.tolist(), counts.tolist()) == ([False, True], [1, 1, 0, 1], [1, 3])

@@ -224,3 +224,11 @@ def test_summary(capsys):
 def test_bad_arguments(arguments, message):
     with pytest.raises((ValueError, TypeError), match=message):
         select_k(**{"X": X, "y": Y, **arguments})
+
+
+def test_targets_too_small_to_square_are_refused():
+    for choose in (KNNRegressor("auto").fit, lambda *data: select_k(*data, scoring="squared_error")):
+        with pytest.raises(ValueError, match="squared errors vanish: rescale it"):
+            choose(X, TARGETS * 2.0**-600)
+    for scoring, scale in (("squared_error", 2.0**-490), ("absolute_error", 2.0**-600)):
+        assert select_k(X, TARGETS * scale, scoring=scoring).k == select_k(X, TARGETS, scoring=scoring).k

@@ -49,8 +49,13 @@ cdef bint narrow(Label* labels, Py_ssize_t n, int32_t* values) noexcept nogil:
 
 cdef bint narrow_any(const void* labels, char kind, int size, Py_ssize_t n, int32_t* out) noexcept nogil:
     cdef bint sign = kind == b"i"
+    cdef Py_ssize_t i
     if kind == b"f":
         return narrow(<float*>labels, n, out) if size == 4 else size == 8 and narrow(<double*>labels, n, out)
+    if kind == b"b":
+        for i in range(n):
+            out[i] = (<uint8_t*>labels)[i] != 0  # in a view of other bytes, True may be any of them
+        return True
     if size == 1:
         return narrow(<int8_t*>labels, n, out) if sign else narrow(<uint8_t*>labels, n, out)
     if size == 2:

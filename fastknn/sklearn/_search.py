@@ -55,6 +55,11 @@ def _plain_rows(X: Any) -> NDArray[Any] | None:
     return None
 
 
+def _are_numbers(rows: Any) -> bool:
+    """scikit-learn's check also lets by sparse rows, dates and durations."""
+    return isinstance(rows, np.ndarray) and rows.dtype.kind in "biuf"
+
+
 class EngineSearch(NeighborsBase):
     """Goes before a scikit-learn neighbour estimator in a list of bases."""
 
@@ -105,7 +110,7 @@ class EngineSearch(NeighborsBase):
             X = X._fit_X
         if metric is None or issparse(X) or isinstance(X, KDTree | BallTree | NeighborsBase):
             return None
-        if not self._takes_targets(y) or issparse(rows := self._validated(X, reset=True)):
+        if not self._takes_targets(y) or not _are_numbers(rows := self._validated(X, reset=True)):
             return None
         self.effective_metric_, self.effective_metric_params_ = metric
         index = self._attempt(self._new_index, rows, True)
@@ -162,9 +167,9 @@ class EngineSearch(NeighborsBase):
     def _query(self, search: Callable[..., Found], X: Any, reach: Any) -> Found | None:
         """`search(X, reach)`, or None if the call is the parent's."""
         rows = self._validated(X, reset=False)
-        if isinstance(rows, np.ndarray):
+        if _are_numbers(rows):
             return self._attempt(search, rows, reach)
-        if self.algorithm in ("kd_tree", "ball_tree"):
+        if issparse(rows) and self.algorithm in ("kd_tree", "ball_tree"):
             raise ValueError(f"{self.algorithm} does not work with sparse matrices: set algorithm='brute'")
         return None
 

@@ -14,6 +14,7 @@ from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.multiclass import check_classification_targets
 
 from fastknn._labels import encode_labels
+from fastknn._validation import as_targets
 from fastknn._vote import VoteRule
 from fastknn.sklearn._search import EngineSearch
 
@@ -67,11 +68,12 @@ class KNeighborsClassifier(EngineVote, neighbors.KNeighborsClassifier):
             warnings.warn(message, DataConversionWarning, stacklevel=5)
             y = y[:, 0]
         # scikit-learn's check sorts y, so it sees the whole of y only where it may have something to say.
+        table = y.reshape(len(y), -1)
         if y.dtype.kind not in "biufU":
-            check_classification_targets(y[:1])
-        classes, codes = zip(*(encode_labels(column, None) for column in np.atleast_2d(y.T)), strict=True)
+            check_classification_targets(table[:1])
+        classes, codes = zip(*(encode_labels(column, None) for column in table.T), strict=True)
         if any(2 * len(c) > len(y) or (c.dtype.kind == "f" and (c % 1).any()) for c in classes):
-            check_classification_targets(y)
+            check_classification_targets(table)
         self.outputs_2d_ = y.ndim == 2
         self.classes_: Any = list(classes) if self.outputs_2d_ else classes[0]
         self._y = np.stack(codes).T if self.outputs_2d_ else codes[0]  # each output's codes are contiguous
@@ -118,11 +120,15 @@ class KNeighborsRegressor(EngineVote, neighbors.KNeighborsRegressor):
 
     def _fit_targets(self, rows: Array, y: Any) -> None:
         y = self._checked_targets(rows, y)
-        self._y = np.array(y, np.float64, order="C")
+        if y.dtype.kind == "O":
+            y = as_targets(y, len(y))
+        self._y = np.array(y, np.float64 if y.dtype.kind in "biuf" else None, order="C")
         # scikit-learn's plain mean keeps the precision of y, and its weighted mean is float64.
         self._mean_dtype = y.dtype if y.dtype.kind == "f" else self._y.dtype
 
     def predict(self, X: Any) -> Any:
+        if self._index is None or self._y.dtype != np.float64:  # durations, say
+            return super().predict(X)
         means = self._vote(X, lambda rule, distances, indices: rule.means(distances, indices, self._y))
         if means is None:
             return super().predict(X)

@@ -265,3 +265,24 @@ def test_the_warning_about_a_column_of_labels_names_the_caller(k):
     with pytest.warns(UserWarning, match="column-vector") as caught:
         ours.KNeighborsClassifier(k).fit(np.eye(6), np.arange(6)[:, None] % 2)
     assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "targets"),
+    [
+        ("KNeighborsRegressor", X, pd.Series(pd.to_timedelta(spoiled(y, np.nan), unit="h"))),
+        ("KNeighborsClassifier", X, y.astype("S1")),
+        ("KNeighborsClassifier", (X * 1e6).astype("m8[s]"), y),
+    ],
+)
+def test_durations_and_bytes_are_taken_as_the_parent_takes_them(name, rows, targets):
+    found, expected = (model.fit(rows, targets).predict(rows) for model in both(name))
+    assert_array_equal(found, expected, strict=True)
+
+
+def test_targets_that_are_objects_must_be_numbers():
+    model, targets = ours.KNeighborsRegressor(), y.astype(object)
+    assert_array_equal(model.fit(X, targets).predict(Q), model.fit(X, y).predict(Q), strict=True)
+    targets[7] = None
+    with pytest.raises(ValueError, match="y has a missing value at row 7"):
+        model.fit(X, targets)
