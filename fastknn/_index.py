@@ -39,11 +39,12 @@ MAX_COLUMNS = 1_000_000  # its allowances for rounding and overflow are proven u
 class _Part(NamedTuple):
     """A segment before and after building. `born` and `review_at` are readings of Searcher.asked."""
 
-    plain: Segment
+    plain: Segment  # once its copies are linked, they stay so
     built: Segment
     born: float
     review_at: float
     borrowed: bool
+    recipe: _plan.Recipe | None = None
 
 
 class Index:
@@ -242,21 +243,27 @@ class Index:
     def _review(self, expected: float, k: int) -> None:
         """Rebuild each part whose structure `expected` queries have outgrown."""
         with self._lock():
-            parts = list(self._state[1])
-            for i in range(len(parts)):
-                if expected > parts[i].review_at:
-                    # The old structure goes first, so that memory never holds both.
-                    parts[i] = part = parts[i]._replace(built=parts[i].plain)
-                    self._publish(parts, self._state[0].asked)
-                    asked = expected - part.born
-                    try:
-                        built, review_at = _plan.build(part.plain, asked, k, self._n_jobs)
-                    except MemoryError:
-                        if asked == math.inf:
-                            raise
-                        built, review_at = part.plain, 4 * asked  # a scan needs none; try again later
-                    parts[i] = part._replace(built=built, review_at=part.born + review_at)
-                    self._publish(parts, self._state[0].asked)
+            for i, born in [(i, p.born) for i, p in enumerate(self._state[1]) if expected > p.review_at]:
+                try:
+                    self._rebuild(i, expected - born, k)
+                except MemoryError:  # a scan needs none; try again later
+                    if expected == math.inf:
+                        raise
+                    self._revise(i, review_at=born + 4 * (expected - born))
+
+    def _rebuild(self, i: int, asked: float, k: int) -> None:
+        part = self._state[1][i]
+        plain, plan = _plan.choose(part.plain, asked, k, self._n_jobs)
+        review_at, built = part.born + plan.review_at, part.built
+        if plain is not part.plain or plan.recipe is None or plan.recipe != part.recipe:
+            del part, built  # the old structure goes first, so that memory never holds both
+            self._revise(i, plain=plain, built=plain, recipe=None)
+            built = _plan.build(plan, self._n_jobs)
+        self._revise(i, built=built, recipe=plan.recipe, review_at=review_at)
+
+    def _revise(self, i: int, **changes: Any) -> None:
+        searcher, parts = self._state
+        self._publish([*parts[:i], parts[i]._replace(**changes), *parts[i + 1 :]], searcher.asked)
 
 
 def _joined(parts: Sequence[_Part]) -> NDArray[Any]:

@@ -54,32 +54,55 @@ def first_review(segment: Segment) -> float:
     return 4 + (segment.build_cycles + 40 * n * (TREE_COLUMNS < d <= 16)) / segment.scan_cycles
 
 
-def build(segment: Segment, asked: float, k: int, n_jobs: int | None) -> tuple[Segment, float]:
-    """The structure that `asked` queries repay, and the number of queries that may repay a better one.
+class Recipe(NamedTuple):
+    arrangement: str  # "tree", or one of the cells'
+    size: int  # of a leaf or a cell
+    coding: str = "plain"
+    components: int = 0
+
+
+class Plan(NamedTuple):
+    """What to build on a segment, if anything; and the number of queries that may repay something better."""
+
+    segment: Segment
+    recipe: Recipe | None
+    review_at: float
+
+
+def choose(segment: Segment, asked: float, k: int, n_jobs: int | None) -> tuple[Segment, Plan]:
+    """The segment, with its copies linked if `asked` queries repay that; and the structure that they repay.
 
     k is that of the present call, as the best guess at later ones.
     """
     if not segment.shape[0]:
-        return segment, math.inf
+        return segment, Plan(segment, None, math.inf)
     if forced:
-        return _forced(segment, forced, n_jobs).ranking("podium" in forced), math.inf
+        return segment, Plan(_forced(segment, forced, n_jobs).ranking("podium" in forced), None, math.inf)
     segment, link_at = _link_if_repaid(segment, asked, n_jobs)
-    built, review_at = _structure(segment, asked, k, n_jobs)
-    return built, min(review_at, link_at)
+    plan = _structure(segment, asked, k, n_jobs)
+    return segment, plan._replace(review_at=min(plan.review_at, link_at))
 
 
-def _structure(segment: Segment, asked: float, k: int, n_jobs: int | None) -> tuple[Segment, float]:
+def build(plan: Plan, n_jobs: int | None) -> Segment:
+    segment, recipe, _ = plan
+    if recipe is None:
+        return segment
+    if recipe.arrangement == "tree":
+        return _runtime.engine.with_tree(segment, recipe.size, n_jobs)
+    return _runtime.engine.packed(segment, recipe.size, recipe.arrangement, recipe.coding, n_jobs)
+
+
+def _structure(segment: Segment, asked: float, k: int, n_jobs: int | None) -> Plan:
     if segment.shape[1] <= TREE_COLUMNS:
-        return _tree(segment, asked, n_jobs)
+        return _tree(segment, asked)
     tree, review_at = _tree_if_quick(segment, asked, k, n_jobs)
     if tree is not None:
-        return tree, review_at
+        return tree
     if _scan_will_do(segment, asked, k):
-        return segment, min(review_at, 4 * asked)
-    cells = _plan_cells(segment, asked, k, n_jobs)
-    coding, mix_at = _coding(segment, asked, k) if cells.segment is segment else ("plain", math.inf)
-    packed = _runtime.engine.packed(cells.segment, cells.size, cells.arrangement, coding, n_jobs)
-    return packed, min(review_at, cells.review_at, mix_at)
+        return Plan(segment, None, min(review_at, 4 * asked))
+    coded, recipe, cells_at = _plan_cells(segment, asked, k, n_jobs)
+    coding, mix_at = ("plain", math.inf) if recipe.components else _coding(segment, asked, k)
+    return Plan(coded, recipe._replace(coding=coding), min(review_at, cells_at, mix_at))
 
 
 def mailbox_size(
@@ -148,29 +171,23 @@ def _scan_will_do(segment: Segment, asked: float, k: int) -> bool:
     return _trial(segment.sample(size), 3, 1 + k * size // n)[1] * n / size - k < affordable
 
 
-class _Cells(NamedTuple):
-    segment: Segment
-    size: int
-    arrangement: str
-    review_at: float
-
-
-def _plan_cells(segment: Segment, asked: float, k: int, n_jobs: int | None) -> _Cells:
+def _plan_cells(segment: Segment, asked: float, k: int, n_jobs: int | None) -> tuple[Segment, Recipe, float]:
+    """The segment, with any projection; its cells; and when to think again."""
     n, d = segment.shape
-    plain = _Cells(segment, _cell_size(math.inf, d), "given", math.inf)
+    plain = Recipe("given", _cell_size(math.inf, d))
     if n < 1024:
-        return plain
+        return segment, plain, math.inf
     pair = _pair_cycles(segment)
     survey_at = (8 * PYTHON_CYCLES + 4000 * d) / (n * (pair + 0.5))
     if asked < survey_at:
-        return plain._replace(review_at=4 * survey_at)
+        return segment, plain, 4 * survey_at
     survey = Survey(segment, 256, n_jobs)
     # To rearrange the rows takes one more pass over them, and makes the packing pass a scattered one.
     rearranging = 100 + d * (1 + 0.6 * segment.rows.itemsize) * _slowness()
     spared = pair * (2 if survey.share < 0.1 else 1)  # where few rows are near, coarse codes cost too
     partition_at = rearranging / (spared + survey.crowd * (100 + d) + 700 * k / n)
     if asked < partition_at:
-        return plain._replace(review_at=2 * partition_at)
+        return segment, plain, 2 * partition_at
     share, m, review_at = survey.share, 0, math.inf
     looked = max(share * n, 1000, min(n, 4 * k))
     # A box is cut along few columns, which says little unless they hold most variance or have few values.
@@ -182,12 +199,12 @@ def _plan_cells(segment: Segment, asked: float, k: int, n_jobs: int | None) -> _
     if segment.norm != "largest":  # a few cells can't tell many clusters apart, least of all loose ones
         prunes &= n > survey.spread * (100 + 1500 * min(share, 0.25))
     if m or prunes or survey.crowd > 0.01:
-        return _Cells(segment, _cell_size(looked, m or d), "partition", review_at)
+        return segment, Recipe("partition", _cell_size(looked, m or d), components=m), review_at
     # Central rows first spare each query some 3k offers.
     central_at = n * rearranging / (k * (600 + 3 * d)) if survey.centrality > 0.3 else math.inf
     if central_at < math.inf and asked >= central_at:
-        return plain._replace(arrangement="central", review_at=review_at)
-    return plain._replace(review_at=min(review_at, 4 * central_at))
+        return segment, plain._replace(arrangement="central"), review_at
+    return segment, plain, min(review_at, 4 * central_at)
 
 
 def _coding(segment: Segment, asked: float, k: int) -> tuple[str, float]:
@@ -217,15 +234,13 @@ def _link_if_repaid(segment: Segment, asked: float, n_jobs: int | None) -> tuple
     return segment, link_at
 
 
-def _tree(segment: Segment, asked: float, n_jobs: int | None) -> tuple[Segment, float]:
+def _tree(segment: Segment, asked: float) -> Plan:
     """Halving the leaves takes a pass over the rows, which only enough queries repay."""
     size = LEAF_SIZE * max(1, int(min(3 * segment.shape[0] / asked, 4096) / LEAF_SIZE))
-    return _runtime.engine.with_tree(segment, size, n_jobs), 16 * asked if size > LEAF_SIZE else math.inf
+    return Plan(segment, Recipe("tree", size), 16 * asked if size > LEAF_SIZE else math.inf)
 
 
-def _tree_if_quick(
-    segment: Segment, asked: float, k: int, n_jobs: int | None
-) -> tuple[Segment | None, float]:
+def _tree_if_quick(segment: Segment, asked: float, k: int, n_jobs: int | None) -> tuple[Plan | None, float]:
     """A tree, if one on a sample costs a query less than the screen's fixed steps; or when to try one."""
     n, d = segment.shape
     if d > _runtime.engine.TRIAL_COLUMNS:
@@ -242,7 +257,7 @@ def _tree_if_quick(
     tree, walk = _try_tree(segment, size, k, n, n_jobs)
     if walk + _slowness() * beyond_cells / asked > screen:
         return None, math.inf if walk > screen else 8 * asked
-    return (tree, math.inf) if size == n else _tree(segment, asked, n_jobs)
+    return Plan(tree, None, math.inf) if size == n else _tree(segment, asked), math.inf
 
 
 def _sample_k(k: int, size: int) -> int:

@@ -378,3 +378,18 @@ def test_wide_clusters_are_projected_if_they_stand_apart(monkeypatch, spread, is
     monkeypatch.setattr(_runtime.engine, "projected", projected)
     check_query(data[8:], data[:8], K, index=Index(data[8:]).prepare())
     assert projected.called == is_projected
+
+
+@pytest.mark.parametrize(("shape", "d", "copies"), [("normal", 3, 20), ("low rank", 64, 1)])
+def test_a_review_repeats_no_work(shape, d, copies, monkeypatch):
+    X, Q = sample(shape, d, n=N, n_queries=8)
+    engine = _runtime.engine
+    for owner, name in ((_plan, "choose"), (_plan, "build"), (engine, "without_repeats")):
+        monkeypatch.setattr(owner, name, Mock(wraps=getattr(owner, name)))
+    index = Index(np.tile(X, (copies, 1)))
+    for _ in range(1000):
+        index.query(Q, K)
+    check_query(index.data, Q, K, index=index.prepare())
+    recipes = [call.args[0].recipe for call in _plan.build.call_args_list]
+    assert 1 < len(recipes) == len(set(recipes)) <= _plan.choose.call_count - (copies == 1)
+    assert engine.without_repeats.call_count == (copies > 1)

@@ -49,13 +49,14 @@ cdef class Searcher:
     cdef Layout* layouts
     cdef Py_ssize_t n_layouts
     cdef Py_ssize_t[3] counts
+    cdef double share  # of the rows, that the screen has lately looked at
     cdef const Table* table  # made for the first podium
     cdef bint ranks_fail  # a podium left most queries of a trial, or of a call
     cdef Py_ssize_t tried_k
 
     def __init__(self, segments):
         cdef Segment segment
-        self.segments, self.owner = tuple(segments), []
+        self.segments, self.owner, self.share = tuple(segments), [], 0.25
         self.layouts = <Layout*>allocate(self.owner, len(self.segments) * sizeof(Layout))
         for segment in self.segments:
             self.layouts[self.n_layouts] = segment.layout
@@ -90,8 +91,8 @@ cdef class Searcher:
         """Answer request.queries.rows, a run of queries at a time."""
         cdef const Layout* main = request.layouts
         cdef Rows rows = request.queries.rows
-        cdef Py_ssize_t i, pool_bytes, n = rows.n, k = wanted(request)
-        cdef double cycles = 0, shared = 0
+        cdef Py_ssize_t i, pool_bytes, looked, n = rows.n, k = wanted(request)
+        cdef double each, cycles = 0, shared = 0
         cdef int threads, faults
         cdef bint by_rows, counts_on_ranks = self.may_rank(n, k)
         cdef Way way
@@ -101,8 +102,8 @@ cdef class Searcher:
         request.n_layouts = self.n_layouts
         for i in range(self.n_layouts):
             way = way_for(request, self.layouts + i)
-            cycles += cycles_per_query(self.layouts + i, way, k)
-            shared += 0 if way == WALK else cycles_per_query(self.layouts + i, way, k)
+            each = cycles_per_query(self.layouts + i, way, k, self.share)
+            cycles, shared = cycles + each, shared + (0 if way == WALK else each)
         if counts_on_ranks and not (request.groups or request.post or rows.traits.flags & TINY):
             request.table = self.table
             cycles, shared = cost_of_ranks(main, n, k) + 100 + 2 * rows.d, 0
@@ -119,10 +120,8 @@ cdef class Searcher:
                 request.batch = min(request.batch, MOST_SKIMMED)
             elif not main.tree.n_nodes and shared < CACHED_CYCLES:
                 request.batch = min(request.batch, SMALL_BATCH)
-        # Few queries share the rows instead, if each thread's share is worth its own k neighbours.
-        by_rows = way == SCAN and n <= 64 and pays_to_skim(main, main.n_members // threads, n, k)
-        by_rows = threads > 1 and n <= request.batch and (n <= 16 * threads or by_rows)
-        by_rows &= shared > threads * (20000.0 + 300 * k) and not request.post
+        by_rows = threads > 1 and n <= request.batch and splits_rows(main, way, n, k, threads, self.share)
+        by_rows &= shared > threads * (20000.0 + 300 * k) and not request.post  # each finds its own k
         if not by_rows:
             threads = min(threads, n)
             request.batch = min(request.batch, round_up(ceil_div(n, threads), TILE_QUERIES))
@@ -155,8 +154,11 @@ cdef class Searcher:
             else:
                 self.share_queries(request, cycles + 100 * k, progress)
         finally:
+            looked = self.counts[0]
             faults = clear_desks(request, self.counts)
             free(block)
+        if way == SCREEN and main.tree.n_nodes and not request.table:
+            self.share = (3 * self.share + (self.counts[0] - looked) / <double>main.n_members) / (3 + n)
         if counts_on_ranks and request.ranked <= 0:  # the call has weighed too little
             self.ranks_fail = True
             self.asked += weight_of_call(main, self.n_rows, n, k)

@@ -123,16 +123,31 @@ cdef inline Way way_of(const Layout* layout, Py_ssize_t n_queries, Py_ssize_t k)
     return SCREEN if screen < cost_unbuilt(layout, n, n_queries, k) else SCAN
 
 
-cdef double cycles_per_query(const Layout* layout, Way way, Py_ssize_t k) noexcept nogil:
-    """Only to decide on threads, and on looking for equal queries."""
+cdef double cycles_per_query(const Layout* layout, Way way, Py_ssize_t k, double share) noexcept nogil:
+    """Only to decide on threads, and on looking for equal queries. `share` is what a partition lets by."""
     cdef double n = layout.n_members
     if layout.floats_only:
         return n * layout.cell_d
+    if way == SCREEN and layout.tree.n_nodes:
+        return n * share * (layout.cell_d + 8) / 32 + 4000 + (40 + 3 * k) * layout.space.d
     if way == SCREEN:
-        return n * (layout.cell_d + 8) / (128 if layout.tree.n_nodes else 32)
+        return n * (layout.cell_d + 8) / 32
     if way == WALK:
         return layout.space.d * (300 + 20 * min(n, k))
     return n * (layout.space.d + 4) / 2
+
+
+cdef bint splits_rows(
+    const Layout* layout, Way way, Py_ssize_t n_queries, Py_ssize_t k, int threads, double share
+) noexcept nogil:
+    """Whether threads do better to split the rows than so few queries."""
+    if way == SCREEN and layout.tree.n_nodes:  # only one would have a query's home cell, and so a tight reach
+        return n_queries <= max(1, threads // 4) and share > 0.1
+    if way == SCREEN:
+        return n_queries < TILE_QUERIES * threads
+    if way == SCAN and n_queries <= 64 and pays_to_skim(layout, layout.n_members // threads, n_queries, k):
+        return True
+    return n_queries <= 16 * threads
 
 
 cdef double weight_of_call(const Layout* layout, Py_ssize_t n, Py_ssize_t n_queries, Py_ssize_t k) noexcept:
