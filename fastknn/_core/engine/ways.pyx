@@ -129,7 +129,7 @@ cdef double cycles_per_query(const Layout* layout, Way way, Py_ssize_t k, double
     if layout.floats_only:
         return n * layout.cell_d
     if way == SCREEN and layout.tree.n_nodes:
-        return n * share * (layout.cell_d + 8) / 32 + 4000 + (40 + 3 * k) * layout.space.d
+        return n * share * (layout.cell_d + 8) / 32 + 2500 + (20 + 2 * k) * layout.space.d
     if way == SCREEN:
         return n * (layout.cell_d + 8) / 32
     if way == WALK:
@@ -141,7 +141,8 @@ cdef bint splits_rows(
     const Layout* layout, Way way, Py_ssize_t n_queries, Py_ssize_t k, int threads, double share
 ) noexcept nogil:
     """Whether threads do better to split the rows than so few queries."""
-    if way == SCREEN and layout.tree.n_nodes:  # only one would have a query's home cell, and so a tight reach
+    if way == SCREEN and layout.tree.n_nodes and (layout.projection.m or share < 0.3):
+        # These prune by a tight reach, which only the thread with a query's home cell would have.
         return n_queries <= max(1, threads // 4) and share > 0.1
     if way == SCREEN:
         return n_queries < TILE_QUERIES * threads
