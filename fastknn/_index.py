@@ -20,6 +20,7 @@ from fastknn._validation import (
     as_count,
     as_group_codes,
     as_n_jobs,
+    as_radii,
     as_rows,
     as_training_rows,
     check_column_names,
@@ -159,14 +160,8 @@ class Index:
 
         Query i's are at offsets[i]:offsets[i + 1]. `radius` is one number, or one for each query.
         """
-        queries, radii = self._rows(Q, "Q"), np.asarray(radius)
-        if radii.dtype.kind not in "iuf":
-            raise TypeError(f"radius must be a number, or one for each query, not {radius!r}")
-        if radii.shape not in ((), (len(queries),)):
-            raise ValueError(f"radius must be one number or {len(queries)}, not of shape {radii.shape}")
-        if not (radii >= 0).all():
-            raise ValueError(f"radius must be 0 or more, not {radii.min()}")
-        radii = np.full(len(queries), radii, np.float64)
+        queries = self._rows(Q, "Q")
+        radii = as_radii(radius, len(queries))
         checked = self._state[0].checked(queries, self._n_jobs)
         with progress_bar(len(queries), "query") if progress else nullcontext() as report:
             return self._searcher_for(len(queries), 0).query_radius(checked, radii, self._n_jobs, report)

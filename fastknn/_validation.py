@@ -212,6 +212,18 @@ def as_n_jobs(n_jobs: Any) -> int | None:
     return count
 
 
+def as_radii(radius: object, n_queries: int) -> NDArray[np.float64]:
+    """A new array of one radius, or of one for each query."""
+    radii = np.asarray(radius)
+    if radii.dtype.kind not in "iuf":
+        raise TypeError(f"radius must be a number, or one for each query, not {radius!r}")
+    if radii.shape not in ((), (n_queries,)):
+        raise ValueError(f"radius must be one number or {n_queries}, not of shape {radii.shape}")
+    if not (least := radii.min(initial=0) if radii.ndim else radii.item()) >= 0:
+        raise ValueError(f"radius must be 0 or more, not {least}")
+    return radii.astype(np.float64, order="C")
+
+
 def as_group_codes(groups: object, n_rows: int) -> NDArray[np.int64]:
     """One integer per row, counting from 0 without gaps, equal where the groups are equal."""
     return encode_labels(groups, n_rows, "groups")[1].astype(np.int64)

@@ -8,11 +8,13 @@ cdef inline Py_ssize_t query_at(const Request* request, Py_ssize_t i) noexcept n
 cdef void load_batch(const Request* request, Desk* desk, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
     cdef const Layout* queries = &request.queries
     cdef Py_ssize_t i, query
+    cdef double radius
     cdef Pool* pool
     desk.n_active, desk.loaded = 0, True
     for i in range(n):
         pool, query = desk.pools + i, query_at(request, start + i)
-        start_pool(pool, &queries.space, INFINITY if request.radii == NULL else request.radii[query])
+        radius = request.radii[query * request.radius_step] if request.radii else INFINITY
+        start_pool(pool, &queries.space, radius)
         pool.query, pool.group = query, 0 if request.groups == NULL else request.groups[queries.first + query]
         pool.home = -1 if request.order == NULL else request.order[start + i - request.start].key
         pool.is_zero = not read_values(queries, query, pool.values)
@@ -42,7 +44,7 @@ cdef void scan_share(const Request* request, Desk* desk, Py_ssize_t start, Py_ss
         desk.active[q].trigger = min(desk.bench.limit, 2 * request.k)
     if desk.skims and n <= MOST_SKIMMED and pays_to_skim(layout, stop - start, n, wanted(request)):
         desk.bench.exact_keys = False
-        start = skim_rows(desk.active, n, layout, start, stop, desk.scan_room)
+        start = skim_rows(desk.active, n, wanted(request), layout, start, stop, desk.scan_room)
         if not settle_batch(desk):
             return
         desk.bench.exact_keys = True
@@ -123,7 +125,7 @@ cdef inline void write_pairs(
         distances[i], indices[i] = nearest[i], bits & INT32_MAX
 
 
-cdef bint deliver(const Request* request, Pool* pool) noexcept nogil:
+cdef bint deliver(const Request* request, Desk* desk, Pool* pool) noexcept nogil:
     """Write out a pool's answer, unless it rests on a wrong guess."""
     cdef double* distances
     cdef int64_t* indices
@@ -144,11 +146,11 @@ cdef bint deliver(const Request* request, Pool* pool) noexcept nogil:
             pool.bench.faults |= TOO_FEW_FOUND
             return True
     else:
-        distances = request.blocks[query] = <double*>malloc(16 * pool.kept) if pool.kept else NULL
-        if pool.kept and distances == NULL:
+        distances = room_on_page(&desk.pages, 2 * pool.kept)
+        if distances == NULL:
             pool.bench.faults |= OUT_OF_MEMORY
             return True
-        indices, request.indices[query] = <int64_t*>(distances + pool.kept), pool.kept
+        indices, request.postings[query] = <int64_t*>(distances + pool.kept), Posting(distances, pool.kept)
     if not request.drops_own_row:
         write_pairs(pool, 0, pool.kept, distances, indices)
         return True
@@ -174,7 +176,7 @@ cdef void answer_batch(const Request* request, Desk* desk, Py_ssize_t start, Py_
     desk.n_active = 0
     for i in range(n):
         desk.active[desk.n_active] = desk.pools + i
-        desk.n_active += not deliver(request, desk.pools + i)
+        desk.n_active += not deliver(request, desk, desk.pools + i)
     if desk.n_active:
         if 32 * (desk.n_active - 1) >= n:
             desk.caution = min(1, 2 * desk.caution)
@@ -184,7 +186,7 @@ cdef void answer_batch(const Request* request, Desk* desk, Py_ssize_t start, Py_
             start_pool(desk.active[i], &request.queries.space, INFINITY)
         search_batch(request, desk, 0, 1)
         for i in range(desk.n_active):
-            deliver(request, desk.active[i])
+            deliver(request, desk, desk.active[i])
 
 
 cdef void answer_queries(void* context, Py_ssize_t item, int thread) noexcept nogil:
@@ -202,6 +204,9 @@ cdef void answer_queries(void* context, Py_ssize_t item, int thread) noexcept no
             if request.radii == NULL:
                 prefetch_bytes(request.distances + ahead * k, 8 * min(k, 128))
                 prefetch_bytes(request.indices + ahead * k, 8 * min(k, 128))
+            else:
+                prefetch(request.postings + ahead)
+                prefetch(request.radii + ahead * request.radius_step)
         answer_batch(request, desk, start, n)
         start += n
         if desk.bench.faults or (start & 31 < n or request.k > 1000) and stopped():
@@ -242,4 +247,4 @@ cdef void deliver_merged(void* context, Py_ssize_t _item, int _thread) noexcept 
                 for i in range(desk.pools[q].kept):
                     keep(first.pools + q, desk.pools[q].distances[i], <Py_ssize_t>desk.pools[q].found[i])
     for q in range(request.stop - request.start):
-        deliver(request, first.pools + q)
+        deliver(request, first, first.pools + q)

@@ -11,9 +11,11 @@ cdef struct Request:
     Py_ssize_t turn  # of that meeting
     Py_ssize_t k
     const double* radii  # NULL: top-k
+    Py_ssize_t radius_step  # from one query's to the next's: 0 or 1
     double* distances
     int64_t* indices
-    double** blocks  # radius: each query's distances and rows, from malloc; their counts are in `indices`
+    Posting* postings  # radius: in place of those two
+    Page* pages  # that they point into, once the desks are cleared
     const Entry* order  # of the queries from `start` on. NULL: as they come
     const Table* table  # if the queries try a podium first
     Py_ssize_t ranked  # those that it answered, less those that it left
@@ -38,6 +40,7 @@ cdef struct Desk:
     Podium* podium
     double* scan_room
     Screen* screen
+    Page* pages
 
 
 cdef inline Py_ssize_t wanted(const Request* request) noexcept nogil:
@@ -100,7 +103,7 @@ cdef Py_ssize_t furnish(const Request* request, Desk* desk, char* base) noexcept
     desk.podium = furnish_podium(&cursor, base != NULL, request.table, k) if request.table else NULL
     desk.scan_room = <double*>carve(&cursor, max(scans, skims * desk.skims))
     desk.screen = furnish_screen(&cursor, base != NULL, space.padded, batch, depth, m) if screens else NULL
-    desk.guess = Guess(DBL_MAX, 0.5)
+    desk.guess, desk.pages = Guess(DBL_MAX, 0.5), NULL
     desk.ready, desk.loaded, desk.scanned, desk.retried, desk.ranked = True, False, 0, 0, 0
     desk.caution = 1
     if screens and k and (space.norm == SQUARES or space.family == MANHATTAN):
@@ -167,6 +170,7 @@ cdef int clear_desks(Request* request, Py_ssize_t* work) noexcept nogil:
             work[1] += desk.bench.measured
             work[2] += desk.retried
             request.ranked += desk.ranked
+            move_pages(desk.pages, &request.pages)
             for i in range(request.batch):
                 if desk.pools[i].on_heap:
                     free(desk.pools[i].distances)

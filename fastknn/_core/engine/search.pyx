@@ -12,27 +12,6 @@ cdef enum:
 VECTOR_LANES = LANES
 
 
-cdef struct Joining:
-    double** blocks
-    const int64_t* offsets
-    Py_ssize_t n
-    double* distances
-    int64_t* indices
-
-
-cdef void join_blocks(void* context, Py_ssize_t item, int _thread) noexcept nogil:
-    """Move 64 queries' answers within a radius to their places in the output."""
-    cdef Joining* job = <Joining*>context
-    cdef Py_ssize_t i, count
-    for i in range(64 * item, min(64 * item + 64, job.n)):
-        count = job.offsets[i + 1] - job.offsets[i]
-        if count:
-            memcpy(job.distances + job.offsets[i], job.blocks[i], 8 * count)
-            memcpy(job.indices + job.offsets[i], job.blocks[i] + count, 8 * count)
-            free(job.blocks[i])
-            job.blocks[i] = NULL
-
-
 cdef class Queries:
     """Rows whose values have been checked."""
 
@@ -284,27 +263,20 @@ cdef class Searcher:
             request.indices += request.queries.rows.n * k
         return found
 
-    def query_radius(self, Queries queries not None, const double[::1] radii, n_jobs, progress):
+    def query_radius(self, Queries queries not None, cnp.ndarray radii not None, n_jobs, progress):
+        """`radii` is contiguous float64: one, or one for each query."""
         cdef Request request
-        cdef Joining job
-        cdef Py_ssize_t i, n = queries.rows.n
-        cdef int64_t[::1] offsets = np.zeros(n + 1, np.int64), indices
-        cdef cnp.ndarray blocks = np.zeros(n, np.uintp)
-        cdef double[::1] distances
+        cdef Py_ssize_t n = queries.rows.n
+        cdef list owner = []
         self.start_request(&request, queries.rows)
-        request.k, request.radii = self.n_rows + 1, &radii[0]
-        request.blocks, request.indices = <double**>cnp.PyArray_DATA(blocks), &offsets[0] + 1
+        request.k, request.postings = self.n_rows + 1, <Posting*>allocate(owner, n * sizeof(Posting))
+        request.radii, request.radius_step = <double*>cnp.PyArray_DATA(radii), cnp.PyArray_SIZE(radii) > 1
         try:
             if n:
                 self.answer(&request, n_jobs, progress)
-            np.cumsum(offsets.base, out=offsets.base)
-            distances, indices = np.empty(offsets[n]), np.empty(offsets[n], np.int64)
-            job = Joining(request.blocks, &offsets[0], n, &distances[0], &indices[0])
-            run(join_blocks, &job, ceil_div(n, 64), threads_for(n_jobs, 4.0 * offsets[n]))
+            return joined(request.postings, n, n_jobs)
         finally:
-            for i in range(n):
-                free(request.blocks[i])
-        return distances.base, indices.base, offsets.base
+            free_pages(request.pages)
 
 
 cdef tuple empty_answer(Request* request, Py_ssize_t n, Py_ssize_t k):

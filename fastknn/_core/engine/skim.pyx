@@ -273,11 +273,15 @@ cdef void sift_lanes(
 
 
 cdef Py_ssize_t skim_rows(
-    Pool** pools, Py_ssize_t n_pools, const Layout* layout, Py_ssize_t start, Py_ssize_t stop, double* room
+    Pool** pools, Py_ssize_t n_pools, Py_ssize_t k, const Layout* layout, Py_ssize_t start, Py_ssize_t stop,
+    double* room,
 ) noexcept nogil:
-    """Offer the members from `start` on. Returns where it ended: early, if float32 rules out too few."""
-    cdef Py_ssize_t first, count, n, k = pools[0].bench.k, seen = 0, work = 0
-    cdef bint opens = pools[0].bench.groups == NULL and k <= min(stop - start, skim_strip(layout))
+    """Offer the members from `start` on. Returns where it ended: early, if float32 rules out too few.
+
+    k is 0 for a radius, which may rightly take in many rows: a quarter of them are worth measuring.
+    """
+    cdef Py_ssize_t first, count, n, seen = 0, work = 0
+    cdef bint opens = pools[0].bench.groups == NULL and 0 < k <= min(stop - start, skim_strip(layout))
     cdef Skim skim
     carve_skim(&skim, layout, n_pools, <char*>room)
     if not start_skim(&skim, pools, n_pools):
@@ -294,7 +298,7 @@ cdef Py_ssize_t skim_rows(
             sift_lanes(&skim, pools, first, count, start, n)
             first += LANES
         start, seen, work = start + n, seen + n, work + n * n_pools * layout.space.padded
-        skim.credit += n_pools * n // 128
+        skim.credit += n_pools * n // (128 if k else 4)
         if work > 1 << 19:
             work = 0
             if stopped():

@@ -39,7 +39,7 @@ cdef inline double cost_of_skim(
 cdef inline bint pays_to_skim(
     const Layout* layout, Py_ssize_t n, Py_ssize_t n_queries, Py_ssize_t k
 ) noexcept nogil:
-    """Against a float64 scan. k is 0 for a radius, whose answers may be any share of the rows."""
+    """Against a float64 scan. k is 0 for a radius: if that takes in too many rows, a skim gives up."""
     cdef double d = layout.space.d, scan = cycles_to_scan(layout)
     if layout.space.family >= MINKOWSKI or n_queries == 0:
         return False
@@ -47,7 +47,7 @@ cdef inline bint pays_to_skim(
         return False
     if layout.rows.n * d * layout.rows.item_size > 1 << 24 and not scans_in_place(layout, n_queries):
         scan += d * min(layout.rows.item_size, 4) / 4 / n_queries  # it waits for memory as it converts
-    return layout.eager or k > 0 and d > 1 and cost_of_skim(layout, n, n_queries, k) < n * scan
+    return layout.eager or d > 1 and cost_of_skim(layout, n, n_queries, k) < n * scan
 
 
 cdef inline double cost_unbuilt(
@@ -129,7 +129,7 @@ cdef double cycles_per_query(const Layout* layout, Way way, Py_ssize_t k, double
     if layout.floats_only:
         return n * layout.cell_d
     if way == SCREEN and layout.tree.n_nodes:
-        return n * share * (layout.cell_d + 8) / 32 + 2500 + (20 + 2 * k) * layout.space.d
+        return n * share * (layout.cell_d + 8) / 32 + 5000 + (40 + 3 * k) * layout.space.d
     if way == SCREEN:
         return n * (layout.cell_d + 8) / 32
     if way == WALK:
