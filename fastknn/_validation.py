@@ -42,10 +42,12 @@ def _as_array(X: Any, name: str) -> NDArray[Any]:
     if hasattr(type(X), "iloc") and X.ndim == 2:
         # pandas would box each value of a table with nullable columns, or with bool beside numbers,
         # and cast a missing category to an integer.
-        dtypes = set(X.dtypes)
+        dtypes = set(X.dtypes.tolist())
         kinds = {(dtype.categories.dtype if dtype.name == "category" else dtype).kind for dtype in dtypes}
         if not (len(dtypes) == 1 and dtypes <= _READABLE) and kinds <= set("biuf"):
             X = X.to_numpy(dtype=np.float64, na_value=np.nan)
+        else:
+            X = X.values  # asarray would first look for its protocols among the columns, which is slow
     elif hasattr(type(X), "get_columns"):
         # polars would count a date beside numbers in its column's own unit, which differs between tables.
         for column, dtype in enumerate(X.dtypes):
@@ -54,7 +56,7 @@ def _as_array(X: Any, name: str) -> NDArray[Any]:
                     f"{name} must hold real numbers, but column {column} is {dtype}: {_DATE_ADVICE}"
                 )
     try:
-        if hasattr(X, "__dlpack__") and not hasattr(X, "__array__"):
+        if hasattr(type(X), "__dlpack__") and not hasattr(X, "__array__"):
             return np.from_dlpack(X)
         return np.asarray(X)
     except ValueError as error:
@@ -160,7 +162,8 @@ def column_names(X: Any) -> list[Any] | None:
         return None
     for attribute in ("column_names", "columns"):
         if hasattr(type(X), attribute):
-            return list(getattr(X, attribute))
+            names = getattr(X, attribute)
+            return list(names.tolist() if hasattr(names, "tolist") else names)  # pandas iterates slowly
     return None
 
 

@@ -36,7 +36,8 @@ class EngineVote(EngineSearch):
         return y is not None and not issparse(y)
 
     def _checked_targets(self, rows: Array, y: Any) -> Array:
-        if _is_column_of(y, "biuU") and len(y) == len(rows):
+        is_plain = _is_column_of(y, "biuU") or (_is_column_of(y, "f") and np.isfinite(np.asarray(y)).all())
+        if is_plain and len(y) == len(rows):
             return np.asarray(y)
         checked: Array = check_array(y, ensure_2d=False, dtype=None, input_name="y", estimator=self)
         check_consistent_length(rows, checked)
