@@ -231,3 +231,14 @@ def test_progress_without_tqdm_says_what_to_install(monkeypatch):
 def test_the_copy_of_the_rows_cannot_be_made_writable(n):
     with pytest.raises(ValueError, match="WRITEABLE"):
         Index(np.ones((n, 2))).data.setflags(write=True)
+
+
+@pytest.mark.parametrize("n_jobs", [1, None])
+def test_radius_answers_from_empty_to_larger_than_a_page(n_jobs):
+    counts = np.resize([0, 3, 70_000, 1, 255, 0, 40_000, 300], 100)
+    distances, indices, offsets = Index(np.arange(1, 70_001)[:, None], n_jobs=n_jobs).query_radius(
+        np.zeros((100, 1)), counts
+    )
+    assert_array_equal(np.diff(offsets), counts)
+    assert_array_equal(indices, np.concatenate([np.arange(count) for count in counts]))
+    assert_array_equal(distances, indices + 1)

@@ -8,7 +8,7 @@ import pytest
 from fastknn import Index, _plan, _runtime
 from fastknn._survey import Survey
 from tests import reference
-from tests.core.problems import KINDS, check_query
+from tests.core.problems import KINDS, check_query, check_radius
 
 N, QUERIES, K = 8000, 48, 5
 NORMS = ["euclidean", "manhattan", "chebyshev"]
@@ -393,3 +393,35 @@ def test_a_review_repeats_no_work(shape, d, copies, monkeypatch):
     recipes = [call.args[0].recipe for call in _plan.build.call_args_list]
     assert 1 < len(recipes) == len(set(recipes)) <= _plan.choose.call_count - (copies == 1)
     assert engine.without_repeats.call_count == (copies > 1)
+
+
+@pytest.mark.usefixtures("isa")
+@pytest.mark.parametrize(("k", "least", "most"), [(20, 20, 25), (N, 1, N / 8)])
+def test_a_radius_is_scanned_in_float32_until_it_takes_in_too_many_rows(k, least, most):
+    X, Q = sample("normal", 40, n_queries=16)
+    radii = reference.query(X, Q, k)[0][:, -1]
+    index = Index(X, n_jobs=1)
+    assert index.query_radius(Q, radii)[2][-1] == k * len(Q)
+    assert not is_built(index)
+    assert least <= index._state[0].work[1] / len(Q) <= most
+    check_radius(Q, k, index)
+
+
+@pytest.mark.usefixtures("isa")
+def test_threads_add_no_work_where_cells_prune(force):
+    X, Q = sample("low rank", 36, n=200_000, n_queries=12)
+    index, looked = Index(X).prepare(), []
+    for n_threads in (2, 1):
+        force(None, n_threads)
+        looked.append(work(index, Q)[0])
+    assert looked[0] < 1.5 * looked[1] < 0.05
+
+
+@pytest.mark.usefixtures("isa")
+@pytest.mark.parametrize("n_threads", [2, 9])
+def test_threads_split_the_cells_of_a_partition_that_prunes_little(force, n_threads):
+    force("cells", n_threads)
+    X, Q = sample("normal", 64, n=100_000 if n_threads > 2 else 30_000, n_queries=3)
+    index = Index(X)
+    for _ in range(2):  # the first call shows how little
+        check_query(X, Q, K, index=index)
