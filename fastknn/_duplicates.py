@@ -14,7 +14,7 @@ _CHUNK_VALUES = 1 << 15  # keeps the temporaries in cache
 
 def distinct_rows(rows: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
     """(points, codes), where no point repeats and points[codes] equals rows."""
-    # Adding nothing gives -0.0 the bytes of 0.0, and every True the same byte.
+    # Adding False gives -0.0 the bytes of 0.0, and every True the same byte.
     plain = np.add(rows, False, order="C") if rows.dtype.kind in "fb" else np.ascontiguousarray(rows)
     firsts, codes = number_rows(plain.view(np.uint8))
     return plain if len(firsts) == len(plain) else plain[firsts], codes.astype(np.intp)

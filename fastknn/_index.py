@@ -251,7 +251,7 @@ class Index:
         plain, plan = _plan.choose(part.plain, asked, k, self._n_jobs)
         review_at, built = part.born + plan.review_at, part.built
         if plain is not part.plain or plan.recipe is None or plan.recipe != part.recipe:
-            del part, built  # the old structure goes first, so that memory never holds both
+            del part, built  # the old structure goes first, so that memory never holds two large ones
             self._revise(i, plain=plain, built=plain, recipe=None)
             built = _plan.build(plan, self._n_jobs)
         self._revise(i, built=built, recipe=plan.recipe, review_at=review_at)

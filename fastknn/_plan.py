@@ -62,10 +62,10 @@ class Recipe(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """What to build on a segment, if anything; and the number of queries that may repay something better."""
+    """What to build on a segment, and the number of queries that may repay something better."""
 
     segment: Segment
-    recipe: Recipe | None
+    recipe: Recipe | None  # None: it is ready, for a scan or with the tree that its trial grew
     review_at: float
 
 
@@ -257,7 +257,7 @@ def _tree_if_quick(segment: Segment, asked: float, k: int, n_jobs: int | None) -
     tree, walk = _try_tree(segment, size, k, n, n_jobs)
     if walk + _slowness() * beyond_cells / asked > screen:
         return None, math.inf if walk > screen else 8 * asked
-    return Plan(tree, None, math.inf) if size == n else _tree(segment, asked), math.inf
+    return (Plan(tree, None, math.inf) if size == n else _tree(segment, asked)), math.inf
 
 
 def _sample_k(k: int, size: int) -> int:

@@ -217,7 +217,7 @@ def as_n_jobs(n_jobs: Any) -> int | None:
 
 def as_radii(radius: object, n_queries: int) -> NDArray[np.float64]:
     """A new array of one radius, or of one for each query."""
-    radii = np.asarray(radius)
+    radii = _as_array(radius, "radius")
     if radii.dtype.kind not in "iuf":
         raise TypeError(f"radius must be a number, or one for each query, not {radius!r}")
     if radii.shape not in ((), (n_queries,)):

@@ -107,6 +107,7 @@ def test_bad_construction(rows, options, error, message):
         (lambda index: index.query_radius(Q, -1), ValueError, "radius must be 0 or more"),
         (lambda index: index.query_radius(Q, np.nan), ValueError, "not nan"),
         (lambda index: index.query_radius(Q, None), TypeError, "radius must be a number"),
+        (lambda index: index.query_radius(Q, np.ma.masked_less(Q[:, 0], 0)), ValueError, "masked value"),
         (lambda index: index.query_radius(Q, [1, 2]), ValueError, "one number or 40"),
         (lambda index: index.query_radius(Q[:, :4], 1), ValueError, "Q has 4 columns"),
         (lambda index: index.add(Q[:, :4]), ValueError, "X has 4 columns"),

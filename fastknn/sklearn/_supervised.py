@@ -14,7 +14,7 @@ from sklearn.utils import check_array, check_consistent_length
 from sklearn.utils.multiclass import check_classification_targets
 
 from fastknn._labels import encode_labels
-from fastknn._validation import as_targets
+from fastknn._validation import as_rows
 from fastknn._vote import VoteRule
 from fastknn.sklearn._search import EngineSearch
 
@@ -122,7 +122,7 @@ class KNeighborsRegressor(EngineVote, neighbors.KNeighborsRegressor):
     def _fit_targets(self, rows: Array, y: Any) -> None:
         y = self._checked_targets(rows, y)
         if y.dtype.kind == "O":
-            y = as_targets(y, len(y))
+            y = as_rows(y.reshape(len(y), -1), "y").reshape(y.shape)
         self._y = np.array(y, np.float64 if y.dtype.kind in "biuf" else None, order="C")
         # scikit-learn's plain mean keeps the precision of y, and its weighted mean is float64.
         self._mean_dtype = y.dtype if y.dtype.kind == "f" else self._y.dtype

@@ -281,8 +281,8 @@ def test_durations_and_bytes_are_taken_as_the_parent_takes_them(name, rows, targ
 
 
 def test_targets_that_are_objects_must_be_numbers():
-    model, targets = ours.KNeighborsRegressor(), y.astype(object)
-    assert_array_equal(model.fit(X, targets).predict(Q), model.fit(X, y).predict(Q), strict=True)
+    model, targets = ours.KNeighborsRegressor(), (y * 1e200).astype(object)
+    assert_array_equal(model.fit(X, targets).predict(Q), model.fit(X, y * 1e200).predict(Q), strict=True)
     targets[7] = None
     with pytest.raises(ValueError, match="y has a missing value at row 7"):
         model.fit(X, targets)

@@ -12,7 +12,7 @@
 Everything left of the pool only bounds a row's *key*: its distance, squared for the Euclidean family.
 The pool turns the few that remain into exact distances (measure, metrics) and sorts them (order, network).
 A call chooses among the searches by their costs (ways), each thread has its own memory for them (desk),
-equal queries share one answer (echo), and those within a radius are collected and joined (ledger).
+equal queries share one answer (echo), and answers within a radius are collected and joined (ledger).
 The parts are included rather than cimported, so that the C compiler can inline across them.
 """
 

@@ -278,7 +278,7 @@ cdef Py_ssize_t skim_rows(
 ) noexcept nogil:
     """Offer the members from `start` on. Returns where it ended: early, if float32 rules out too few.
 
-    k is 0 for a radius, which may rightly take in many rows: a quarter of them are worth measuring.
+    k is 0 for a radius, which may rightly take in many rows: this goes on while under a quarter pass.
     """
     cdef Py_ssize_t first, count, n, seen = 0, work = 0
     cdef bint opens = pools[0].bench.groups == NULL and 0 < k <= min(stop - start, skim_strip(layout))
