@@ -227,7 +227,10 @@ def test_structure_is_pruned(shape, d, most, metric):
 def test_messy_tables_leave_few_rows_to_measure(shape, metric):
     X, Q = sample(shape, 32)
     looked, measured = work(Index(X, metric=metric, n_jobs=1), Q)
-    assert (measured or looked) < 0.2  # a tree or a float64 scan has exact keys for all that it looks at
+    if _runtime.engine.VECTOR_LANES == 16 and metric == "chebyshev" and shape in ("scales", "one-hot"):
+        assert measured == 0 < looked < 0.05  # these get a tree, whose keys are exact
+    else:
+        assert 0 < measured < 0.2
 
 
 @pytest.mark.usefixtures("isa")
