@@ -33,7 +33,6 @@ if TYPE_CHECKING:
 Neighbors = tuple[NDArray[np.float64], NDArray[np.int64]]
 
 MAX_ROWS = 2**31 - 1024  # the engine numbers a segment's rows in int32
-USUAL_K = 10  # what to build for when no k is known
 MAX_COLUMNS = 1_000_000  # its allowances for rounding and overflow are proven up to here
 
 
@@ -187,7 +186,7 @@ class Index:
 
     def prepare(self) -> Self:
         """Build now all that queries would otherwise build once they repay it. Returns the index."""
-        self._review(math.inf, USUAL_K)
+        self._review(math.inf, _plan.Call())
         return self
 
     def __getstate__(self) -> dict[str, Any]:
@@ -230,25 +229,25 @@ class Index:
     def _searcher_for(self, n_queries: int, k: int) -> Searcher:
         weight = self._state[0].weight(n_queries, k)
         if self._state[0].asked + weight > self._state[0].review_at:
-            self._review(self._state[0].asked + weight, k or USUAL_K)
+            self._review(self._state[0].asked + weight, _plan.Call(n_queries, k) if k else _plan.Call())
         searcher = self._state[0]
         searcher.asked += weight
         return searcher
 
-    def _review(self, expected: float, k: int) -> None:
+    def _review(self, expected: float, call: _plan.Call) -> None:
         """Rebuild each part whose structure `expected` queries have outgrown."""
         with self._lock():
             for i, born in [(i, p.born) for i, p in enumerate(self._state[1]) if expected > p.review_at]:
                 try:
-                    self._rebuild(i, expected - born, k)
+                    self._rebuild(i, expected - born, call)
                 except MemoryError:  # a scan needs none; try again later
                     if expected == math.inf:
                         raise
                     self._revise(i, review_at=born + 4 * (expected - born))
 
-    def _rebuild(self, i: int, asked: float, k: int) -> None:
+    def _rebuild(self, i: int, asked: float, call: _plan.Call) -> None:
         part = self._state[1][i]
-        plain, plan = _plan.choose(part.plain, asked, k, self._n_jobs)
+        plain, plan = _plan.choose(part.plain, asked, call, self._n_jobs)
         review_at, built = part.born + plan.review_at, part.built
         if plain is not part.plain or plan.recipe is None or plan.recipe != part.recipe:
             del part, built  # the old structure goes first, so that memory never holds two large ones

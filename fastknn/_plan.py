@@ -69,17 +69,21 @@ class Plan(NamedTuple):
     review_at: float
 
 
-def choose(segment: Segment, asked: float, k: int, n_jobs: int | None) -> tuple[Segment, Plan]:
-    """The segment, with its copies linked if `asked` queries repay that; and the structure that they repay.
+class Call(NamedTuple):
+    """The present one, as the best guess at later ones. The defaults stand in where there is no k."""
 
-    k is that of the present call, as the best guess at later ones.
-    """
+    queries: int = 1
+    k: int = 10
+
+
+def choose(segment: Segment, asked: float, call: Call, n_jobs: int | None) -> tuple[Segment, Plan]:
+    """The segment, with its copies linked if `asked` queries repay that; and the structure they repay."""
     if not segment.shape[0]:
         return segment, Plan(segment, None, math.inf)
     if forced:
         return segment, Plan(_forced(segment, forced, n_jobs).ranking("podium" in forced), None, math.inf)
     segment, link_at = _link_if_repaid(segment, asked, n_jobs)
-    plan = _structure(segment, asked, k, n_jobs)
+    plan = _structure(segment, asked, call, n_jobs)
     return segment, plan._replace(review_at=min(plan.review_at, link_at))
 
 
@@ -92,12 +96,13 @@ def build(plan: Plan, n_jobs: int | None) -> Segment:
     return _runtime.engine.packed(segment, recipe.size, recipe.arrangement, recipe.coding, n_jobs)
 
 
-def _structure(segment: Segment, asked: float, k: int, n_jobs: int | None) -> Plan:
+def _structure(segment: Segment, asked: float, call: Call, n_jobs: int | None) -> Plan:
     if segment.shape[1] <= TREE_COLUMNS:
         return _tree(segment, asked)
-    tree, review_at = _tree_if_quick(segment, asked, k, n_jobs)
+    tree, review_at = _tree_if_quick(segment, asked, call, n_jobs)
     if tree is not None:
         return tree
+    k = call.k
     if _scan_will_do(segment, asked, k):
         return Plan(segment, None, min(review_at, 4 * asked))
     coded, recipe, cells_at = _plan_cells(segment, asked, k, n_jobs)
@@ -240,9 +245,11 @@ def _tree(segment: Segment, asked: float) -> Plan:
     return Plan(segment, Recipe("tree", size), 16 * asked if size > LEAF_SIZE else math.inf)
 
 
-def _tree_if_quick(segment: Segment, asked: float, k: int, n_jobs: int | None) -> tuple[Plan | None, float]:
+def _tree_if_quick(
+    segment: Segment, asked: float, call: Call, n_jobs: int | None
+) -> tuple[Plan | None, float]:
     """A tree, if one on a sample costs a query less than the screen's fixed steps; or when to try one."""
-    n, d = segment.shape
+    (n, d), k = segment.shape, call.k
     if d > _runtime.engine.TRIAL_COLUMNS:
         return None, math.inf
     size, fixed = min(n, TRIAL_ROWS), _fixed_cycles(k)
@@ -251,7 +258,8 @@ def _tree_if_quick(segment: Segment, asked: float, k: int, n_jobs: int | None) -
     trial_at = 4 * trial / (n * _pair_cycles(segment) + fixed) + beyond_cells / fixed
     if asked < trial_at:
         return None, 8 * trial_at
-    screen = _fixed_cycles(_sample_k(k, size)) * (2 if segment.norm == "largest" else 1)  # with its ties
+    ties = 2 if segment.norm == "largest" else 1  # what they cost the screen
+    screen = _fixed_cycles(_sample_k(k, size)) * max(ties, segment.gain_from_flocks(*call))
     if size > 2 * GLANCE_ROWS and _try_tree(segment, GLANCE_ROWS, k, GLANCE_ROWS, n_jobs)[1] > screen:
         return None, math.inf
     tree, walk = _try_tree(segment, size, k, n, n_jobs)

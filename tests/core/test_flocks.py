@@ -1,4 +1,4 @@
-"""Queries that search a tree eight at a time: their answers, and the worst cases of their float32 ranks."""
+"""Queries that search a tree sixteen at a time: their answers, and the worst cases of their float32 ranks."""
 
 import numpy as np
 import pytest
@@ -16,9 +16,9 @@ def flocking(force):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_kind_of_data(force, kind):
-    for seed, (metric, p) in enumerate(METRICS[:4] * 2):
+    for seed, (metric, p) in enumerate([*METRICS[:4], METRICS[-1]] * 2):
         force("flocks + repeats" if seed % 3 == 0 else "flocks", 2)
-        X, Q = draw(kind, seed, 200, 43, 1 + (seed + len(kind)) % 8, metric)
+        X, Q = draw(kind, seed, 200, 43, (1, 2, 3, 5, 8, 9, 17, 32)[(seed + len(kind)) % 8], metric)
         check_query(X, Q, (1, 5, 40)[(seed + len(kind)) % 3], metric, p)
 
 
@@ -57,6 +57,39 @@ def test_rows_about_a_unit_of_rank_apart(rng, metric, norm, spacing):
     X *= rng.uniform(1, 1 + spacing, (100, 1))
     for k in (1, 2, 7, 30):
         check_query(X, spacing * rng.normal(size=(40, 2)), k, metric)
+
+
+@pytest.mark.parametrize(("metric", "norm"), [("euclidean", 2), ("manhattan", 1)])
+def test_sums_that_round_to_either_side_of_a_unit_of_rank(rng, metric, norm):
+    for _ in range(10):
+        X = rng.normal(size=(3, 32))
+        X *= rng.uniform(1 - 1e-7, 1 + 1e-7, (3, 1)) / np.linalg.norm(X, norm, axis=1, keepdims=True)
+        X = np.vstack([X, rng.normal(9, 1, (40, 32))])
+        check_query(X, 1e-8 * rng.normal(size=(32, 32)), 1, metric)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev"])
+@pytest.mark.parametrize("apart", [1e3, 1e5, 1e6, 1e7, 1e9, 1e14, 1e20, 1e40])
+def test_queries_far_from_the_first_of_their_flock(force, rng, metric, apart):
+    force("flocks", 1)
+    X, Q = (rng.normal(size=(n, 3)) for n in (200, 32))
+    X[100:] += apart
+    Q[1:] += apart
+    for k in (1, 4):
+        check_query(X, Q, k, metric)
+
+
+def test_places_closer_than_their_chords_can_tell(rng):
+    X, Q = (0.7 + 1e-12 * rng.random((n, 2)) for n in (100, 1000))
+    check_query(X, Q, 20, "haversine")
+
+
+def test_many_queries_to_a_leaf_make_closer_flocks(rng):
+    X, Q = rng.random((200, 2)), rng.random((4000, 2))
+    looked = []
+    for batch in (Q[:128], Q):
+        looked.append(check_query(X, batch, 1)._state[0].work[0] / len(batch))
+    assert looked[0] > 1.5 * looked[1]
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan"])

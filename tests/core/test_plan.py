@@ -148,7 +148,9 @@ def test_leaves_shrink_as_queries_add_up():
     index, looked = Index(X, n_jobs=1), []
     for batch in (Q[:300], Q):
         index.query(batch, 1)
-        looked.append(index._state[0].work[0] / len(batch))
+        before = index._state[0].work[0]
+        index.query(Q[:30], 1)  # too few to flock, which would look at more
+        looked.append((index._state[0].work[0] - before) / 30)
     assert len(X) / 20 > looked[0] > 5 * looked[1]
 
 
@@ -161,7 +163,20 @@ def test_large_k_repays_a_tree_sooner(k, builds):
 def test_a_walk_that_fills_its_trial_rules_out_a_tree(rng):
     X = rng.standard_t(2, (200_000, 14)) * rng.lognormal(size=14)
     segment = Index(X)._state[0].segments[0]
-    assert _plan._tree_if_quick(segment, 1e4, 256, 1) == (None, np.inf)
+    assert _plan._tree_if_quick(segment, 1e4, _plan.Call(k=256), 1) == (None, np.inf)
+
+
+def test_a_large_call_affords_a_tree_that_single_queries_would_not(rng):
+    segment = Index(rng.normal(size=(4000, 6)))._state[0].segments[0]
+    trees = [
+        [
+            _plan._tree_if_quick(segment, 1e5, _plan.Call(queries, k), 1)[0] is not None
+            for queries in (1, 20_000)
+        ]
+        for k in (1, 3, 10)
+    ]
+    assert [False, True] in trees
+    assert [True, False] not in trees
 
 
 def test_a_survey_counts_what_it_says(rng):

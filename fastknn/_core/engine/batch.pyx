@@ -55,12 +55,13 @@ cdef inline void walk_batch(const Request* request, Desk* desk, const Layout* la
     cdef bint is_first = layout == request.layouts
     cdef bint in_order = is_first and request.order != NULL
     cdef bint flocks = in_order and request.flocks, guesses = in_order and wanted(request) >= BLOCK
-    cdef Py_ssize_t first, q
+    cdef Py_ssize_t i, q, n
     cdef Pool** pools
     cdef unsigned left
-    for first in range(0, desk.n_active, 8):
-        pools, left = desk.active + first, first_lanes(desk.n_active - first)
-        if flocks and left == 255 and are_fit_to_flock(desk.flock, layout, pools):
+    for i in range(ceil_div(desk.n_active, FLOCK)):
+        pools, n = desk.active + i * FLOCK, min(desk.n_active - i * FLOCK, FLOCK)
+        left = (1 << n) - 1
+        if flocks and n == FLOCK and are_fit_to_flock(desk.flock, layout, pools):
             left = search_as_flock(desk.flock, pools)
             desk.scanned += desk.flock.scanned
         while left:

@@ -131,7 +131,7 @@ def packed(Segment segment, Py_ssize_t cell_size, str arrangement, str coding, n
         layout.tree.columns = NULL
         ends = <int32_t*>allocate(temporary, 4 * layout.tree.n_leaves)
         cut_cells(
-            result, order_by_leaf(temporary, layout, 0, ends, threads), ends, layout.tree.n_leaves,
+            result, order_by_leaf(temporary, layout, ends, threads), ends, layout.tree.n_leaves,
             job.cell_size,
         )
     else:

@@ -3,7 +3,7 @@
     build:  intake --> segment --> repeats --> tree,  or  project --> cells --> pack
 
                                +--> scan     float64 lanes: every row, or the nearest leaves ---+
-                               +--> flock    the nearest leaves, for 8 queries at once ---------+
+                               +--> flock    the nearest leaves, for 16 queries at once --------+
     query:  search --> batch --+--> skim     float32: every row, for few queries or rows -------+--> pool
                                +--> podium   float32: a small table, for many queries ----------+
                                +--> screen   boxes --> sweep --> sift --> hits, with bounds ----+
@@ -65,7 +65,9 @@ include "network.pyx"
 include "measure.pyx"
 include "sharpen.pyx"
 include "scan.pyx"
+include "ranks.pyx"
 include "flock.pyx"
+include "landing.pyx"
 include "skim.pyx"
 include "bounds.pyx"
 include "hits.pyx"

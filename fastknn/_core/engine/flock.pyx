@@ -1,196 +1,223 @@
-# Eight queries that are close together search a tree as one, a lane each, and share all its branches.
+# Queries that are close together search a tree as one, a lane each, and share all its branches.
 #
-# A point that any of them has within reach is listed with its eight keys. Each lane keeps its k + 1 least
-# *ranks* in order, by min and max alone. A rank is the key's float32 bits, with the point's place in the list
-# written over the lowest 10. Call the next bit a unit. A rank is within one unit of its key, so the reach is
-# set two units above the k-th rank: the first k are then nearer, by far more than rounding, than any point
-# that is beyond it. If the next rank is beyond it, they are the answer. If not, the pool decides among all.
+# They sum in float32, from the first of them as origin. A point that any of them has within reach is listed
+# with its sums. Each lane keeps its k + 1 least ranks (ranks.pyx), which number the points as listed.
+#
+# Let v be a query, K its key with a point (a box's nearest, say), and e = 2^-24. Rounding the two moves their
+# distance by e (2 |v| + distance), and 4 e |v| distance <= 2^-30 |v|^2 + 2^-16 K. So a sum is within A + B K
+# of the key, where B < 1.2 * 2^-16, and A is 2^-29 |v|^2, or 2^-22 |v| without squares, plus 2 LEAST_RANK.
+# If the first k sums are at most H, the reach is H (1 + 2^-14) + 3 A + 2 pad. A point whose sum or key is
+# beyond that is farther than each of them, by more than `narrow` allows for. If the next rank's sum is beyond
+# it, they are the answer, and are measured. If not, the pool decides among all that are within it.
 # A query that ends with no reach, or in a flock whose list fills up, walks the tree alone (scan.pyx).
 
 cdef enum:
-    FLOCK = 8
+    FLOCK = 16
+    FLOCK_VECTORS = FLOCK // LANES
+    WHOLE_FLOCK = (1 << FLOCK) - 1
+    FLOCK_COLUMNS = 32  # B holds up to here
     LISTED = 1024  # a power of 2
-    AT_ONCE = 4  # points that share a pass over the ranks
     MOST_RANKS = 97
-    SPREAD = 4  # the most leaves from a flock's first home to its last
+    SPREAD = 16  # the most leaves from a flock's first home to its last
 
-cdef double LEAST_RANK = 1e-30, LAST_RANK = 1e30  # ranks are of normal float32 numbers
+cdef double LEAST_RANK = 1e-30, LAST_RANK = 2.0**100  # sums start at the first, and so are never subnormal
 
 
 cdef struct Flock:
-    double[FLOCK * LISTED] keys
-    double[LISTED] rows
-    int32_t[FEWEST * MOST_RANKS] ranks  # a line of lanes for each place in the order
-    double[8 * FLOCK] columns  # of the queries
-    double[8] lows, highs  # their box
-    double[FLOCK] reach
+    int32_t[FLOCK * (LISTED + AT_ONCE)] sums  # a line of lanes for each point listed
+    int32_t[FLOCK * MOST_RANKS] ranks  # and for each place in the order
+    double[FLOCK * FLOCK_COLUMNS] queries  # and for each column
+    float[FLOCK * FLOCK_COLUMNS] floats  # the same, from the origin
+    float[FLOCK] reach, margins  # margins: 3 A + 2 pad
+    int32_t[FLOCK] below  # added to a sum's bits, this makes them negative if it is within reach
     int32_t[FLOCK] homes  # places in tree.children
-    double[FLOCK] own_groups
+    int32_t[FLOCK] own_groups
+    int32_t[LISTED] points  # their positions in the tree
+    double[LISTED] rows
+    double[2 * FLOCK_COLUMNS] box  # of the queries
+    const double* origin
     const int64_t* groups  # as in Bench
     const Layout* layout
-    Py_ssize_t k, n, scanned  # n: points listed, or -1 if they would not fit
+    Py_ssize_t k, n, n_homes, scanned  # n: points listed, or -1 if they would not fit
     Backoff backoff
 
 
-cdef inline bint may_flock(const Layout* layout, Py_ssize_t n_queries, Py_ssize_t k) noexcept nogil:
-    """With more columns, a flock meets more points that only some of its queries need."""
-    cdef Py_ssize_t d = layout.space.d
-    if not (0 < k < MOST_RANKS and d <= 8 and layout.space.family < MINKOWSKI):
-        return False
+cdef inline bint may_flock(const Layout* layout, Py_ssize_t k) noexcept nogil:
     if layout.other_group:  # a row's copies may be in other groups
         return False
-    if layout.eager:
-        return True
-    if d > 5 or layout.next_copy and k > 8:  # a walk stops at k copies, but a flock at k rows
+    if layout.next_copy and k > 8 and not layout.eager:  # a walk stops at k copies, but a flock at k rows
         return False
-    return n_queries >= layout.tree.n_leaves * (2 if d <= 3 else 3 + 64 // k)
+    return 0 < k < MOST_RANKS and layout.space.d <= FLOCK_COLUMNS and layout.space.family != MINKOWSKI
 
 
 cdef inline bint are_fit_to_flock(Flock* flock, const Layout* layout, Pool** pools) noexcept nogil:
     return layout.eager or is_due(&flock.backoff) and 0 <= pools[FLOCK - 1].home - pools[0].home <= SPREAD
 
 
-cdef inline void merge_ranks(
-    int vectors, int32_t* ranks, Py_ssize_t step, Py_ssize_t places, vi* new
-) noexcept nogil:
-    """Take AT_ONCE new ranks into each lane's least, which are in order in 2 or more lines `step` apart."""
-    cdef vi held, lesser
-    cdef int p, v
-    while True:
-        for v in range(vectors):
-            held = vi_load(ranks + v * LANES)
-            for p in range(v * AT_ONCE, (v + 1) * AT_ONCE):
-                lesser, new[p] = vi_min(held, new[p]), vi_max(held, new[p])
-                held = lesser
-            vi_store(ranks + v * LANES, held)
-        ranks, places = ranks + step, places - 1
-        if places == 1:
-            break
-    for v in range(vectors):
-        held = vi_load(ranks + v * LANES)
-        for p in range(v * AT_ONCE, (v + 1) * AT_ONCE):
-            held = vi_min(held, new[p])
-        vi_store(ranks + v * LANES, held)
+cdef inline void set_reach(Flock* flock) noexcept nogil:
+    cdef vf most, margin
+    cdef Py_ssize_t q
+    cdef int v
+    for v in range(FLOCK_VECTORS):
+        most = as_floats(vi_or(vi_load(&flock.ranks[FLOCK * (flock.k - 1) + v * LANES]), vi_set(LISTED - 1)))
+        margin = vf_load(&flock.margins[v * LANES])
+        vi_store(&flock.reach[v * LANES], as_bits(vf_mul_add(most, vf_set(1 + 2.0**-14), margin)))
+    for q in range(FLOCK):
+        flock.below[q] = ~(<int32_t*>flock.reach)[q]
 
 
-cdef inline void rank_listed(Flock* flock, const float* floats, Py_ssize_t start) noexcept nogil:
-    """Take in the points listed from `start` on, given their keys in float32."""
+cdef inline void rank_listed(Flock* flock, Py_ssize_t start) noexcept nogil:
+    """Take in the points listed from `start` on."""
     cdef Py_ssize_t i, k = flock.k
-    cdef vi held, place, low_bits = vi_set(LISTED - 1)
-    cdef int32_t[FEWEST] limits
-    cdef vi[AT_ONCE] new
+    cdef vi held, low_bits = vi_set(LISTED - 1), place = vi_set(start - (LISTED - 1))
+    cdef vi[FLOCK_VECTORS * AT_ONCE] new
     cdef int p, v
-    for v in range(FEWEST // LANES):
-        place = vi_set(start - (LISTED - 1))
-        for i in range(0, flock.n - start, 4):
-            for p in range(AT_ONCE):
-                new[p] = vi_add(vi_or(vi_load(floats + FLOCK * (i + p) + v * LANES), low_bits), place)
-                place = vi_add(place, vi_set(1))
-            merge_ranks(1, &flock.ranks[v * LANES], FEWEST, k + 1, new)
-        held = vi_or(vi_load(&flock.ranks[FEWEST * (k - 1) + v * LANES]), low_bits)
-        vi_store(&limits[v * LANES], vi_add(held, vi_set(LISTED + 1)))
-    vd_store(flock.reach, vd_load_floats(<float*>limits))
+    for v in range(FLOCK_VECTORS * (AT_ONCE - 1)):
+        vi_store(&flock.sums[FLOCK * flock.n + v * LANES], as_bits(vf_set(INFINITY)))
+    for i in range(start, flock.n, 4):
+        for p in range(AT_ONCE):
+            for v in range(FLOCK_VECTORS):
+                held = vi_load(&flock.sums[FLOCK * (i + p) + v * LANES])
+                new[v * AT_ONCE + p] = vi_add(vi_or(held, low_bits), place)
+            place = vi_add(place, vi_set(1))
+        merge_ranks(FLOCK_VECTORS, flock.ranks, FLOCK, k + 1, new)
+    set_reach(flock)
 
 
-cdef inline uint64_t sum_points(
-    Norm norm, const Flock* flock, const double* points, Py_ssize_t count, vd* norms
+cdef inline unsigned lanes_within_reach(const Flock* flock, const vi* sums) noexcept nogil:
+    cdef unsigned within = 0
+    cdef int v
+    for v in range(FLOCK_VECTORS):
+        within |= vf_le(as_floats(sums[v]), vf_load(&flock.reach[v * LANES])) << v * LANES
+    return within
+
+
+cdef inline uint32_t sum_points(
+    Operation op, const Flock* flock, const float* floats, Py_ssize_t count, vi* out
 ) noexcept nogil:
-    """In the contract's order, for up to 8 columns. Returns a mask of the points within any query's reach."""
-    cdef const Tree* tree = &flock.layout.tree
-    cdef vd column, reach = vd_load(flock.reach)
-    cdef vd[AT_ONCE] totals
-    cdef uint64_t wanted = 0
-    cdef Py_ssize_t i, j
-    cdef unsigned four
-    cdef int p
-    for i in range(0, count, 4):
+    """Returns a mask of the points that any query has within reach."""
+    cdef const int32_t* points[AT_ONCE]
+    cdef Operands operands = Operands(<int32_t*>flock.floats, FLOCK, &points[0], BLOCK, 0, 0, 0)
+    cdef vi[AT_ONCE * FLOCK_VECTORS] sums
+    cdef Py_ssize_t i, d = flock.layout.tree.d
+    cdef vi total, signs, mask = vi_set(0)  # in each lane, a bit for each point
+    cdef uint32_t[LANES] masks
+    cdef uint32_t wanted = 0
+    cdef int p, v
+    for i in range((count - 1) & -AT_ONCE, -1, -4):
         for p in range(AT_ONCE):
-            totals[p] = term(norm, gap_of(p, vd_set(points[i + p]), vd_load(flock.columns)))
-        for j in range(1, tree.d):
-            column = vd_load(&flock.columns[FLOCK * j])
-            for p in range(AT_ONCE):
-                totals[p] = combine(
-                    norm, totals[p], term(norm, gap_of(p, vd_set(points[j * tree.stride + i + p]), column))
-                )
-        four = 0
-        for p in range(AT_ONCE):
-            norms[i + p] = totals[p]
-            four |= <unsigned>(vd_le(totals[p], reach) != 0) << p
-        wanted |= <uint64_t>four << i
-    return wanted & ((1ULL << count) - 1)
+            points[p] = <const int32_t*>floats + i + p
+        for p in range(AT_ONCE * FLOCK_VECTORS):
+            sums[p] = as_bits(vf_set(LEAST_RANK))
+        tile(op, FLOCK_VECTORS, AT_ONCE, &operands, 0, d, sums)
+        for p in range(AT_ONCE - 1, -1, -1):
+            signs = vi_set(0)
+            for v in range(FLOCK_VECTORS):
+                total = out[(i + p) * FLOCK_VECTORS + v] = sums[p * FLOCK_VECTORS + v]
+                signs = vi_or(signs, vi_add(total, vi_load(&flock.below[v * LANES])))
+            mask = vi_count_lt(vi_add(mask, mask), signs, vi_set(0))
+    vi_store(masks, mask)
+    for v in range(LANES):
+        wanted |= masks[v]
+    return wanted & ~0U >> (32 - count)
 
 
-cdef inline vd outside_group(const Flock* flock, vd keys, double group) noexcept nogil:
-    """A row's keys, made infinite for the queries of its own group."""
-    cdef vd apart = vd_abs(vd_sub(vd_load(flock.own_groups), vd_set(group)))
-    return vd_add_if_lt(keys, vd_set(INFINITY), apart, vd_set(1))
+cdef inline void shut_out_own_group(Flock* flock, Py_ssize_t i) noexcept nogil:
+    """Make a listed point's sum infinite for the queries of its group."""
+    cdef int32_t group = flock.groups[<Py_ssize_t>flock.rows[i]]
+    cdef int32_t* sums = &flock.sums[FLOCK * i]
+    cdef Py_ssize_t q
+    for q in range(FLOCK):
+        sums[q] = max(sums[q], 0x7F800000 * (flock.own_groups[q] == group))
 
 
 cdef void visit_as_flock(Flock* flock, int32_t leaf) noexcept nogil:
     cdef const Tree* tree = &flock.layout.tree
     cdef Norm norm = flock.layout.space.norm
-    cdef Py_ssize_t i, n, start, count, before, stop = tree.starts[leaf + 1]
-    cdef float[FLOCK * (BLOCK + AT_ONCE)] floats
-    cdef vd[BLOCK] norms
-    cdef uint64_t wanted
-    cdef double row
-    cdef vd keys
+    cdef Py_ssize_t i, j, n, start, count, before, stop = tree.starts[leaf + 1]
+    cdef const double* rows = tree.columns + tree.d * tree.stride
+    cdef const double* column
+    cdef float[FLOCK_COLUMNS * BLOCK] floats
+    cdef vi[BLOCK * FLOCK_VECTORS] sums
+    cdef uint32_t wanted
     for start in range(tree.starts[leaf], stop, 32):
         count, n = min(stop - start, BLOCK), flock.n
         if not 0 <= n <= LISTED - BLOCK:
             flock.n = -1
             return
+        for j in range(tree.d):
+            column = tree.columns + j * tree.stride + start
+            for i in range(0, 32, 8):
+                vd_store_floats(&floats[j * BLOCK + i], vd_sub(vd_load(column + i), vd_set(flock.origin[j])))
         if norm == SQUARES:
-            wanted = sum_points(SQUARES, flock, tree.columns + start, count, norms)
+            wanted = sum_points(FLOAT_SQUARES, flock, floats, count, sums)
         elif norm == ABSOLUTES:
-            wanted = sum_points(ABSOLUTES, flock, tree.columns + start, count, norms)
+            wanted = sum_points(FLOAT_ABSOLUTES, flock, floats, count, sums)
         else:
-            wanted = sum_points(LARGEST, flock, tree.columns + start, count, norms)
+            wanted = sum_points(FLOAT_LARGEST, flock, floats, count, sums)
         flock.scanned, before = flock.scanned + FLOCK * count, n
+        if not wanted:
+            continue
         while wanted:
             i, wanted = first_bit(wanted), wanted & (wanted - 1)
-            keys, row = norms[i], tree.columns[tree.d * tree.stride + start + i]
-            if flock.groups:
-                keys = outside_group(flock, keys, flock.groups[<Py_ssize_t>row])
-            vd_store(&flock.keys[FLOCK * n], keys)
-            vd_store_floats(&floats[FLOCK * (n - before)], vd_add(keys, vd_set(LEAST_RANK)))
-            flock.rows[n], n = row, n + 1
-        for i in range(AT_ONCE - 1):
-            vd_store_floats(&floats[FLOCK * (n - before + i)], vd_set(INFINITY))
+            for j in range(FLOCK_VECTORS):
+                vi_store(&flock.sums[FLOCK * n + j * LANES], sums[i * FLOCK_VECTORS + j])
+            flock.points[n], flock.rows[n], n = start + i, rows[start + i], n + 1
         flock.n = n
-        rank_listed(flock, floats, before)
+        for i in range(before, n if flock.groups else 0):
+            shut_out_own_group(flock, i)
+        rank_listed(flock, before)
+
+
+cdef inline void sum_box(Norm norm, const Flock* flock, const float* box, vi* out) noexcept nogil:
+    """Rounding keeps numbers in order, so clamping rounded ones gives the rounded nearest point."""
+    cdef Operation op = <Operation>(<int>FLOAT_SQUARES + <int>norm)
+    cdef vf[FLOCK_VECTORS] sums
+    cdef vf query, nearest
+    cdef Py_ssize_t j
+    cdef int v
+    for v in range(FLOCK_VECTORS):
+        sums[v] = vf_set(LEAST_RANK)
+    for j in range(flock.layout.tree.d):
+        for v in range(FLOCK_VECTORS):
+            query = vf_load(&flock.floats[FLOCK * j + v * LANES])
+            nearest = vf_max(vf_set(box[16 * j]), vf_min(query, vf_set(box[16 * j + 8])))
+            sums[v] = float_step(op, sums[v], nearest, query, NULL)
+    for v in range(FLOCK_VECTORS):
+        out[v] = as_bits(sums[v])
 
 
 cdef inline void visit_children(Norm norm, Flock* flock, Py_ssize_t node) noexcept nogil:
     """Those that any query has within reach, but for the home leaves. The nearest to the flock go first."""
     cdef const Tree* tree = &flock.layout.tree
     cdef const double* box = box_of(tree, node, 0)
-    cdef vd x, own, apart = vd_set(0)
-    cdef vd[8] norms
+    cdef const double* highs = &flock.box[flock.layout.space.padded]
+    cdef float[16 * FLOCK_COLUMNS] floats
+    cdef vd x, low, high, apart = vd_set(0)
+    cdef vi[8 * FLOCK_VECTORS] sums
     cdef unsigned near, lane, wanted = 0
     cdef int32_t child
     cdef Py_ssize_t j
     for j in range(tree.d):
-        x = vd_sub(vd_load(box + 16 * j), vd_set(flock.highs[j]))
-        x = vd_max(vd_max(x, vd_sub(vd_set(flock.lows[j]), vd_load(box + 16 * j + 8))), vd_set(0))
-        apart = combine(norm, apart, term(norm, x))
-    near = vd_le(apart, vd_set(vd_greatest(vd_load(flock.reach))))
-    for j in range(FLOCK):
+        low, high = vd_load(box + 16 * j), vd_load(box + 16 * j + 8)
+        x = vd_max(vd_sub(low, vd_set(highs[j])), vd_sub(vd_set(flock.box[j]), high))
+        apart = combine(norm, apart, term(norm, vd_max(x, vd_set(0))))
+        vd_store_floats(&floats[16 * j], vd_sub(low, vd_set(flock.origin[j])))
+        vd_store_floats(&floats[16 * j + 8], vd_sub(high, vd_set(flock.origin[j])))
+    x = vd_max(vd_load_floats(flock.reach), vd_load_floats(&flock.reach[8]))
+    near = vd_le(apart, vd_set(vd_greatest(x)))
+    for j in range(flock.n_homes):
         near &= ~(<unsigned>(flock.homes[j] >> 3 == node) << (flock.homes[j] & 7))
     while near:
-        lane, near, own = first_bit(near), near & (near - 1), vd_set(0)
-        for j in range(tree.d):
-            x = vd_load(&flock.columns[FLOCK * j])
-            x = vd_sub(vd_max(vd_set(box[16 * j + lane]), vd_min(x, vd_set(box[16 * j + 8 + lane]))), x)
-            own = combine(norm, own, term(norm, x))
-        norms[lane] = own
-        wanted |= <unsigned>(vd_le(own, vd_load(flock.reach)) != 0) << lane
+        lane, near = first_bit(near), near & (near - 1)
+        sum_box(norm, flock, &floats[lane], &sums[lane * FLOCK_VECTORS])
+        wanted |= <unsigned>(lanes_within_reach(flock, &sums[lane * FLOCK_VECTORS]) != 0) << lane
     near = wanted & vd_le(apart, vd_set(vd_least(apart)))
     wanted = near | (wanted ^ near) << 8
     while wanted and flock.n >= 0:
         lane, wanted = first_bit(wanted) & 7, wanted & (wanted - 1)
         child = tree.children[8 * node + lane]
-        if vd_le(norms[lane], vd_load(flock.reach)):
+        if lanes_within_reach(flock, &sums[lane * FLOCK_VECTORS]):
             if child > 0:
                 descend_as_flock(flock, child)
             else:
@@ -201,78 +228,62 @@ cdef void descend_as_flock(Flock* flock, Py_ssize_t node) noexcept nogil:
     if flock.layout.space.norm == SQUARES:
         visit_children(SQUARES, flock, node)
     else:
-        visit_children(flock.layout.space.norm, flock, node)
+        visit_children(grid_norm(flock.layout.space.norm), flock, node)
 
 
-cdef inline void keep_ranked(const Flock* flock, Pool* pool, int q) noexcept nogil:
-    cdef Family family = flock.layout.space.family
-    cdef double* distances = pool.distances
-    cdef double* found = pool.found
-    cdef Py_ssize_t i, at, k = flock.k
-    cdef double key, before = -1
-    cdef bint in_order = True
-    for i in range(k):
-        at = flock.ranks[FEWEST * i + q] & (LISTED - 1)
-        key = flock.keys[FLOCK * at + q]
-        key = sqrt(key) if family == EUCLIDEAN else key * 0.5 if family == COSINE else key
-        distances[i], found[i] = key, flock.rows[at]
-        in_order, before = in_order & (before < key), key
-    if not in_order:
-        sort_by_insertion(distances, found, k, k * k)
-    pool.kept = k
-    trim(pool)
+cdef bint gather_flock(Flock* flock, Pool** pools) noexcept nogil:
+    """False if the queries are too far apart for float32."""
+    cdef const Space* space = &flock.layout.space
+    cdef double share = 3 * (2.0**-29 if space.norm == SQUARES else 2.0**-22)
+    cdef const void* points[FLOCK]
+    cdef vd x, size
+    cdef Py_ssize_t first, j, q
+    flock.origin = pools[0].point
+    for q in range(FLOCK):
+        points[q], flock.own_groups[q] = pools[q].point, pools[q].group
+    empty_box(flock.box, space.padded)
+    for first in range(0, 16, 8):  # FLOCK
+        widen_box(FLOAT64, points + first, space.padded, flock.box, space.padded, NULL)
+        turn_eight(FLOAT64, points + first, space.padded, NULL, &flock.queries[first], FLOCK, space.d, NULL)
+        size = vd_set(0)
+        for j in range(space.d):
+            x = vd_sub(vd_load(&flock.queries[FLOCK * j + first]), vd_set(flock.origin[j]))
+            size = vd_add(size, term(space.norm, x))
+            vd_store_floats(&flock.floats[FLOCK * j + first], x)
+        if vd_lt(vd_set(LAST_RANK), size):
+            return False
+        x = vd_mul_add(size, vd_set(share), vd_set(6 * LEAST_RANK + 2 * space.pad))
+        vd_store_floats(&flock.margins[first], x)
+    return True
 
 
-cdef void offer_listed(const Flock* flock, Pool* pool, int q) noexcept nogil:
-    cdef Py_ssize_t i, first, start
-    cdef double key
-    narrow(pool, &flock.layout.space, flock.reach[q])
-    pool.trigger = pool.bench.limit
-    for first in range(0, flock.n, 64):
-        start = pool.count
-        for i in range(first, min(first + 64, flock.n)):
-            key = flock.keys[FLOCK * i + q]
-            offer(pool, key, key, <Py_ssize_t>flock.rows[i])
-        offered(pool, start)
+cdef inline void visit_homes(Flock* flock, Pool** pools) noexcept nogil:
+    cdef Py_ssize_t i, q
+    cdef int32_t home
+    cdef bint seen
+    flock.n_homes = 0
+    for q in range(FLOCK):
+        seen, home = False, flock.layout.tree.leaf_parents[pools[q].home]
+        for i in range(flock.n_homes):
+            seen |= flock.homes[i] == home
+        if not seen:
+            flock.homes[flock.n_homes] = home
+            flock.n_homes += 1
+            visit_as_flock(flock, pools[q].home)
 
 
 cdef unsigned search_as_flock(Flock* flock, Pool** pools) noexcept nogil:
     """Search the first segment for FLOCK new pools. Returns a mask of those that it could not serve."""
     cdef const Bench* bench = pools[0].bench
-    cdef const Layout* layout = bench.layout
-    cdef Py_ssize_t i, k = bench.k
-    cdef unsigned seen, left = 0
-    cdef vd[FLOCK] points
-    cdef vd low = vd_set(INFINITY), high = vd_set(-INFINITY)
-    cdef float next_rank
-    cdef int q, answered = 0
-    flock.layout, flock.groups, flock.k, flock.n, flock.scanned = layout, bench.groups, k, 0, 0
-    for q in range(FLOCK):
-        points[q], flock.homes[q] = vd_load(pools[q].point), layout.tree.leaf_parents[pools[q].home]
-        low, high, flock.own_groups[q] = vd_min(low, points[q]), vd_max(high, points[q]), pools[q].group
-    vd_store(flock.lows, low)
-    vd_store(flock.highs, high)
-    vd_transpose(points)
-    for q in range(FLOCK):
-        vd_store(&flock.columns[FLOCK * q], points[q])
-    vd_store(flock.reach, vd_set(LAST_RANK))
-    for i in range((k + 1) * FEWEST // LANES):
-        vi_store(&flock.ranks[i * LANES], as_bits(vf_set(LAST_RANK)))
-    for q in range(FLOCK):
-        seen = 0
-        for i in range(q):
-            seen |= flock.homes[i] == flock.homes[q]
-        if not seen:
-            visit_as_flock(flock, pools[q].home)
-    descend_as_flock(flock, 0)
-    for q in range(FLOCK):
-        memcpy(&next_rank, &flock.ranks[FEWEST * k + q], 4)
-        if flock.n < 0 or flock.reach[q] >= LAST_RANK:
-            left |= 1U << q
-        elif next_rank >= flock.reach[q] and not traits_of_pairs(bench) & TINY:  # see keep_exact_keys
-            keep_ranked(flock, pools[q], q)
-            answered += 1
-        else:
-            offer_listed(flock, pools[q], q)
-    note_try(&flock.backoff, 2 * answered < FLOCK)
-    return left
+    cdef Py_ssize_t i
+    flock.layout, flock.groups, flock.k, flock.n, flock.scanned = bench.layout, bench.groups, bench.k, 0, 0
+    if gather_flock(flock, pools):
+        for i in range((flock.k + 1) * FLOCK_VECTORS):  # a power of 2, so it names the first point listed
+            vi_store(&flock.ranks[i * LANES], as_bits(vf_set(LAST_RANK)))
+        set_reach(flock)
+        visit_homes(flock, pools)
+        descend_as_flock(flock, 0)
+    if flock.n > 0:
+        return answer_flock(flock, pools)
+    note_try(&flock.backoff, True)
+    return WHOLE_FLOCK

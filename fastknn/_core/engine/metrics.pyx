@@ -240,6 +240,13 @@ cdef inline double length_of_key(const Space* space, double key) noexcept nogil:
     return sqrt(key) if space.norm == SQUARES else key
 
 
+cdef inline vd distances_of_keys(const Space* space, vd keys) noexcept nogil:
+    """For the metrics whose distance follows from its key, if no value is TINY."""
+    if space.family == COSINE:
+        return vd_mul(keys, vd_set(0.5))
+    return vd_sqrt(keys) if space.family == EUCLIDEAN else keys
+
+
 cdef inline double key_of_distance(const Space* space, double value) noexcept nogil:
     if space.family == COSINE:
         return 2 * value

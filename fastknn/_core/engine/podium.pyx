@@ -1,7 +1,7 @@
 # Many queries on a small table, where a pool's offers would cost more than the sums.
 #
-# A *heat* of queries, a lane each, meets every row in float32. Each lane keeps its few least *ranks* in
-# order, as a flock does. A rank is a sum's bits, with the row's position written over the lowest.
+# A *heat* of queries, a lane each, meets every row in float32. Each lane keeps its few least ranks
+# (ranks.pyx), which number the rows by their positions.
 #
 # Points are taken from the table's centre, in units of its span. Let v be the query, u a row, K their key,
 # and e = 2^-24. As |u| <= |v| + distance, a rank is off by at most A + B K, where B is `blur` and A is:
@@ -140,26 +140,17 @@ cdef inline vd measure_place(
 cdef unsigned keep_placed(const Podium* podium, Pool** pools, Py_ssize_t lane) noexcept nogil:
     """Measure the rows that the 8 pools from this lane on have placed. Returns a mask of those answered."""
     cdef const Space* space = &podium.table.layout.space
-    cdef Py_ssize_t q, place = 0, k = pools[0].bench.k
     cdef const float* ranks = <float*>&podium.ranks[lane]
-    cdef vd x, limit, before = vd_set(-1)
-    cdef double[8] distances
-    cdef unsigned sure = find_limits(podium, lane, k, &limit), disorder = 0
-    while sure & vd_le(vd_load_floats(ranks + place * HEAT), limit):
+    cdef Placing placing = Placing(pools, 0, vd_set(-1), 0)
+    cdef vd keys, limit
+    cdef unsigned sure = find_limits(podium, lane, pools[0].bench.k, &limit)
+    while sure & vd_le(vd_load_floats(ranks + placing.place * HEAT), limit):
         if space.norm == SQUARES:
-            x = measure_place(SQUARES, podium, pools, lane, place)
-            x = vd_sqrt(x) if space.family == EUCLIDEAN else vd_mul(x, vd_set(0.5))
+            keys = measure_place(SQUARES, podium, pools, lane, placing.place)
         else:
-            x = measure_place(grid_norm(space.norm), podium, pools, lane, place)
-        disorder, before = disorder | vd_le(x, before), x
-        vd_store(distances, x)
-        for q in range(8):
-            pools[q].distances[place] = distances[q]
-        place += 1
-    for q in range(8):
-        if (sure & disorder) >> q & 1:
-            sort_by_insertion(pools[q].distances, pools[q].found, place, place * place)
-        pools[q].kept = k * (sure >> q & 1)
+            keys = measure_place(grid_norm(space.norm), podium, pools, lane, placing.place)
+        keep_place(&placing, distances_of_keys(space, keys))
+    close_places(&placing, sure)
     return sure
 
 

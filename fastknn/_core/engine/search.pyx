@@ -88,7 +88,7 @@ cdef class Searcher:
             cycles, shared = cost_of_ranks(main, n, k) + 100 + 2 * rows.d, 0
         threads = threads_for(n_jobs, n * (cycles + 100 * k))
         way = way_for(request, main)
-        request.flocks = way == WALK and may_flock(main, n, k)
+        request.flocks = way == WALK and pays_to_flock(main, n, k)
         request.batch = FLOCK if request.flocks or ticket_room(k, k) else 1
         if request.table:
             request.batch = RANKED_BATCH
@@ -151,15 +151,14 @@ cdef class Searcher:
         cdef const Layout* main = request.layouts
         cdef Py_ssize_t first = 0, n, total = request.queries.rows.n
         cdef Py_ssize_t each = request.batch if request.batch > FLOCK else 256
-        cdef int threads = request.threads, shift
+        cdef int threads = request.threads
         cdef const int32_t* firsts
-        cdef int32_t* ends
         cdef Layout part
         cdef list owner
         if request.table:
             each = RANKED_SHARE
         while first < total:
-            part, owner, firsts, shift = request.queries, [], NULL, 0
+            part, owner, firsts = request.queries, [], NULL
             part.rows.data += first * part.rows.row_step
             part.rows.n = part.n_members = min(ORDERED_TOGETHER, total - first)
             if repeats_often(request, &part, cycles, threads):
@@ -169,10 +168,7 @@ cdef class Searcher:
             request.start, request.stop, request.order = first, first + n, NULL
             if main.tree.n_leaves > 1 and n >= 32 and not request.table:
                 part.tree, part.projection = main.tree, main.projection
-                while main.tree.n_leaves >> shift > 4 * n:
-                    shift += 1
-                ends = <int32_t*>allocate(owner, 4 * (main.tree.n_leaves >> shift) + 4)
-                request.order = order_by_leaf(owner, &part, shift, ends, threads)
+                request.order = order_queries(owner, &part, request.flocks, threads)
             request.items = min(n, round_up(ceil_div(n, each), threads))
             request.queries.members, report = part.members, within_share(progress, first, part.rows.n, total)
             run(answer_queries, request, request.items, threads, report)

@@ -205,6 +205,10 @@ cdef class Segment:
         """Whether the screen would cost a single query less than a scan."""
         return cost_of_screen(&self.layout, self.layout.n_members, k) < self.scan_cycles
 
+    def gain_from_flocks(self, Py_ssize_t n_queries, Py_ssize_t k):
+        """For a tree, in one call."""
+        return gain_from_flocks(&self.layout, n_queries, k)
+
     @property
     def measuring_cycles(self):
         """Roughly, for each row that bounds leave in doubt."""

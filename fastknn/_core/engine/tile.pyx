@@ -17,6 +17,7 @@ cdef enum:
     SPAN = 64  # rows that one mask covers
     PANEL = LANES * TILE_VECTORS  # rows in a panel: 16 to 64
     TILE = TILE_VECTORS * TILE_QUERIES
+    MOST_SUMS = 24  # in any caller's tile
     HALF_TILE = (TILE_QUERIES + 1) // 2
 
 
@@ -85,7 +86,7 @@ cdef inline void tile(
     """Accumulate the words from w to `stop` into sums[query * vectors + vector]."""
     cdef const int32_t* panel = operands.panel + w * operands.panel_step
     cdef vi[TILE_VECTORS] rows
-    cdef vf[TILE] floats  # a sum that changed its type in each turn would be copied in each turn too
+    cdef vf[MOST_SUMS] floats  # a sum that changed its type in each turn would be copied in each turn too
     cdef vi word
     cdef int32_t bits
     cdef int i, q, v

@@ -113,6 +113,19 @@ cdef inline bint pays_to_rank(
     return cost_of_ranks(layout, n_queries, k) + reading / n_queries < others
 
 
+cdef inline double gain_from_flocks(const Layout* layout, Py_ssize_t n_queries, Py_ssize_t k) noexcept nogil:
+    """Roughly how many times more points a tree's search can afford to meet, if its queries flock."""
+    return min(max(2 * sqrt(n_queries / <double>layout.n_members), 1), 4) if may_flock(layout, k) else 1
+
+
+cdef inline bint pays_to_flock(const Layout* layout, Py_ssize_t n_queries, Py_ssize_t k) noexcept nogil:
+    """At small k, a flock meets many points that few of its queries need. At large k, ranks are slow."""
+    cdef double width = min(max(layout.space.d - 2, 0), 4)
+    if not may_flock(layout, k):
+        return False
+    return layout.eager or n_queries >= layout.tree.n_leaves * (1.5 + width * width / (k * k) + k * k / 900.0)
+
+
 cdef inline Way way_of(const Layout* layout, Py_ssize_t n_queries, Py_ssize_t k) noexcept nogil:
     cdef Py_ssize_t n = layout.n_members
     if not layout.n_cells:
