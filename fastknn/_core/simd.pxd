@@ -1,7 +1,7 @@
 # The vector primitives that the engine is written in. No pointer needs more than its type's alignment.
 # A mask has one bit a lane, the first lane lowest.
 
-from libc.stdint cimport int32_t, uint8_t, uint16_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
 
 
 cdef extern from "simd/simd.h" nogil:
@@ -11,7 +11,7 @@ cdef extern from "simd/simd.h" nogil:
         TILE_QUERIES  # ... against this many queries
         ROW_RANGE  # bytes_dot is exact for row codes from -ROW_RANGE - 1 to ROW_RANGE ...
         ROW_OFFSET  # ... stored with this added, and query codes from -128 to 127
-        NARROW_SUMS  # whether bytes_dot and bytes_add keep two 16-bit sums in a lane, which wrap around
+        NARROW_SUMS  # whether bytes_dot keeps two 16-bit sums in a lane, which wrap around
         FUSED  # whether vd_mul_add rounds only once
 
     int first_bit(uint64_t mask)  # the position of the lowest set bit; mask is not 0
@@ -75,6 +75,7 @@ cdef extern from "simd/simd.h" nogil:
     vf to_floats(vi a)  # the nearest value
     vi to_ints(vf a)  # towards zero
     vi vi_set(int32_t x)
+    vi vi_set_pair(int64_t x)  # in each pair of lanes
     vi vi_load(const void* p)
     void vi_store(void* p, vi a)
     vi vi_add(vi a, vi b)  # wraps around
@@ -84,9 +85,9 @@ cdef extern from "simd/simd.h" nogil:
     vi vi_count_lt(vi total, vi a, vi b)  # total + 1 where a < b, else total
     int32_t vi_sum(vi a)
     vi bytes_dot(vi total, vi row, vi query)  # adds each lane's four products; query bytes are signed
-    vi bytes_add(vi total, vi a)  # adds each lane's four unsigned bytes
     vi bytes_total(vi total)  # as int32: with NARROW_SUMS, the sum of each lane's signed halves
-    vi bytes_min(vi a, vi b)  # unsigned, like the three below
+    vi bytes_add_gaps(vi total, vi a, vi b)  # adds each pair of lanes' eight |a - b|; unsigned, as below
+    vi gaps_total(vi first, vi second)  # of two such totals: a lane for each pair, in order
     vi bytes_max(vi a, vi b)
     vi bytes_gap(vi a, vi b)  # |a - b|
     vi bytes_greatest(vi a)  # each lane's largest byte

@@ -429,3 +429,16 @@ def test_byte_dot_far_by_the_longest_row(force, rng):
     spikes = np.linalg.norm(flat[0]) * np.eye(33)[1:]
     X = np.vstack([flat, spikes]) * rng.uniform(0.9999, 1, (64, 1))
     check_edges(around_zero(X), 1000 * pinned(rng.uniform(-0.5, 0.5, 40), 33))
+
+
+@pytest.mark.parametrize("path", ["flat", "floats"])
+@pytest.mark.parametrize(
+    ("metric", "p"), [("manhattan", 2), ("chebyshev", 2), ("minkowski", 3), ("euclidean", 2)]
+)
+def test_tiles_whose_sums_meet_their_limits_in_the_first_lap(force, rng, path, metric, p):
+    """Whole tiles of rows are exactly at the reach, or just beyond it, until their last column."""
+    force(path)
+    X = np.zeros((320, 264), np.uint8)
+    X[:, 0] = np.repeat([100, 101, 100, 255, 100], 64)
+    X[:, -1] = rng.choice([0, 101, 150], 320)
+    check_edges(X, np.zeros((7, 264)), metric, p, ranks=(1, 8, 70))

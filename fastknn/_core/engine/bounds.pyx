@@ -1,7 +1,7 @@
 # What a tile's sums prove. For each kind of tile, `aim` turns a query's reach into a test for sift.pyx,
 #
 #     SQUARES:    base[row] + factor * step[row] * sum  <=  limit
-#     ABSOLUTES:  base[row] - 2 sum + |outside[row] - outside|  <=  limit      (other tiles:  sum <= limit)
+#     ABSOLUTES:  sum + |outside[row] - outside|  <=  limit      (other tiles:  sum <= limit)
 #
 # which every row within reach passes; and `take` turns a passing row's sum into bounds on its key.
 
@@ -109,10 +109,10 @@ cdef inline void take_squares(
 
 # Bytes, ABSOLUTES and LARGEST. Rows and query share the step s, and are clamped to the grid from X and Q
 # steps outside it. In each column, what clamping keeps of a gap and what it removes have one sign. In steps,
-#   ABSOLUTES:  |Q - X| - (E + F)  <=  distance - (sum a + sum b - 2 sum min(a, b))  <=  Q + X + (E + F)
+#   ABSOLUTES:  |Q - X| - (E + F)  <=  distance - sum |a - b|  <=  Q + X + (E + F)
 #   LARGEST:          - (E + F)    <=  distance - max |a - b|  <=  Q + (E + F),     as here X is 0.
 # The part of Q beyond the cell's largest X adds to |Q - X| for every row. The test takes the rest in float32,
-# where each rounding is under 2^-24 of that rest, the radius or the codes' sums; these are given 2^-21.
+# where each rounding is under 2^-24 of that rest or of the radius; these are given 2^-21.
 # `drift` and `blur` are what to add to the tested value for the lower and the upper bound. Under ABSOLUTES,
 # a guess at the upper one (pool.pyx) allows for only a share of E + F.
 
@@ -123,12 +123,10 @@ cdef inline void aim_grid(Probe* probe, const Layout* layout, const Cell* cell, 
     probe.outside, probe.bases = 0, cell.bases
     probe.drift, probe.blur = -error, error + outside
     if layout.space.norm == ABSOLUTES:
-        if layout.cell_d > 1 << 16:  # below, a row's sum is under 2^24: exact in float32
-            error += layout.cell_d * 255 * 2.0**-24
         probe.outside = min(outside, cell.outside, FARTHEST)
-        probe.drift = probe.code.total + max(outside - cell.outside, 0) - error - probe.outside * 2.0**-23
-        probe.blur = probe.code.total + outside + error * probe.pool.bench.caution
-        rounding = (probe.outside + max(radius - probe.drift, 0) + layout.cell_d * 510) * 2.0**-21
+        probe.drift = max(outside - cell.outside, 0) - error - probe.outside * 2.0**-23
+        probe.blur = outside + error * probe.pool.bench.caution
+        rounding = (probe.outside + max(radius - probe.drift, 0)) * 2.0**-21
     probe.limit = max(min(radius - probe.drift + rounding, 1e36), -1e30) + 0.001
     if layout.space.norm == LARGEST and outside * (1 - 1e-9) - 1e-6 > radius:
         probe.limit = -1
@@ -137,7 +135,7 @@ cdef inline void aim_grid(Probe* probe, const Layout* layout, const Cell* cell, 
 cdef inline void take_on_grid(
     Probe* probe, const Cell* cell, vd value, vd outside, vd rows, unsigned mask
 ) noexcept nogil:
-    """Rows that passed, from the norms between the codes (less the query's sum) and their own X."""
+    """Rows that passed, from the norms between the codes and their own X."""
     cdef vd unit = vd_set(cell.unit), apart = vd_abs(vd_sub(outside, vd_set(probe.outside)))
     cdef vd low = vd_add(vd_add(value, vd_set(probe.drift)), vd_mul_add(outside, vd_set(-2.0**-23), apart))
     cdef vd high = vd_mul_add(outside, vd_set(1 + 2.0**-23), vd_add(value, vd_set(probe.blur)))

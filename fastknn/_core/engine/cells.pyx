@@ -143,6 +143,8 @@ def packed(Segment segment, Py_ssize_t cell_size, str arrangement, str coding, n
         layout.sizes = <int32_t*>allocate(result.owner, 4 * n)
     if layout.sizes or (layout.space.norm == SQUARES and not (layout.projection.m or partition)):
         job.shared_origin = place_origin(result)
+    elif shares_grid(layout):
+        job.shared_origin = place_shared_grid(result)
     temporary.clear()
     for i in range(layout.n_cells):
         size += cell_words(layout, layout.cells[i].n)
@@ -152,9 +154,9 @@ def packed(Segment segment, Py_ssize_t cell_size, str arrangement, str coding, n
         cell = layout.cells + i
         cell.origin = job.shared_origin if job.shared_origin else origins + i * padded
         cell.panels, words = words, words + cell_words(layout, cell.n)
-        cell.bases = <float*>words - round_up(cell.n, SPAN)
-        cell.steps = cell.bases - round_up(cell.n, SPAN)
-        cell.far_bases = cell.steps - round_up(cell.n, SPAN)
+        cell.steps = <float*>words - round_up(cell.n, SPAN)
+        cell.bases = cell.steps - round_up(cell.n, SPAN)
+        cell.far_bases = cell.bases - round_up(cell.n, SPAN)
     if layout.projection.m:
         layout.projection.record_size = sizeof(Record) + layout.space.padded
         layout.projection.records = <char*>allocate(result.owner, n * layout.projection.record_size + LINE)

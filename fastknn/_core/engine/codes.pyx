@@ -27,9 +27,8 @@ cdef inline vd round_codes(Norm norm, vd x, Tally* tally) noexcept nogil:
     """Round x, which is in steps. Codes are signed under SQUARES, or else clamped to a grid of 0 to 255."""
     cdef vd inside = x if norm == SQUARES else vd_min(vd_max(x, vd_set(0)), vd_set(255))
     cdef vd whole = nearest_integer(inside), lost = vd_sub(inside, whole)
-    tally.total = vd_add(tally.total, whole)
     if norm == SQUARES:
-        tally.error = vd_mul_add(lost, lost, tally.error)
+        tally.total, tally.error = vd_add(tally.total, whole), vd_mul_add(lost, lost, tally.error)
         tally.size, tally.true_size = vd_mul_add(whole, whole, tally.size), vd_mul_add(x, x, tally.true_size)
     else:
         tally.error = combine(norm, tally.error, vd_abs(lost))

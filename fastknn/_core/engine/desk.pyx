@@ -140,7 +140,7 @@ cdef Screen* furnish_screen(
     carve_projector(&screen.projector, cursor, padded, m)
     screen.sums = <int32_t*>carve(cursor, 8 * HALF_TILE * STRIP_STEP)
     screen.batch, screen.queued, screen.served, screen.screened = batch, 0, 0, 0
-    screen.bytes, screen.debt = Backoff(0, 0), 0
+    screen.bytes, screen.debt, screen.looks = Backoff(0, 0), 0, Backoff(0, 0)
     for i in range(TILE_QUERIES):
         screen.hits[i].n = 0
     for i in range(batch if real else 0):

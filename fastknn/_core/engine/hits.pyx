@@ -20,6 +20,7 @@ cdef struct Hits:
 cdef struct Seat:
     const Probe* probe
     uint32_t start  # of its sums
+    int32_t below  # added to a sum that can only grow, this makes it negative while it may yet pass
     uint32_t spans  # those of the strip to sift: no row passes in the others, whose sums may be stale
 
 
@@ -35,6 +36,7 @@ cdef struct Screen:
     Py_ssize_t doubtful, screened  # pairs that passed yet may be out of reach; pairs in all
     Backoff bytes  # cells are screened in float32 meanwhile
     double debt  # what bytes have lately cost beyond float32, in a group's visits
+    Backoff looks  # whether a tile can end early
     Py_ssize_t queued, served
     Waiting[QUEUE] queue
     Hits[TILE_QUERIES] hits
@@ -130,8 +132,8 @@ cdef inline void take_burst(
     elif op < FLOAT_DOT:
         for i in range(n):
             gaps, numbers[i] = <const uint8_t*>(sums + i), slots[rows[i]]
-            if op == BYTE_MIN:
-                totals[i], steps[i] = cell.bases[rows[i]] - 2.0 * sums[i], cell.steps[rows[i]]
+            if op == BYTE_ABSOLUTES:
+                totals[i], steps[i] = sums[i], cell.steps[rows[i]]
             else:
                 totals[i], steps[i] = max(gaps[0], gaps[1], gaps[2], gaps[3]), 0
         for i in range(0, n, 8):

@@ -8,7 +8,7 @@ cdef inline float opening_limit(Operation op, const Strip* strip, Py_ssize_t k) 
     cdef float[FIRST_ROWS] least
     cdef double[FIRST_ROWS + 8] keys
     # The value at distance 0, so that the keys are not negative. Wild rows' values are raised to it.
-    cdef float lowest = -min(probe.square / unit / unit if op == BYTE_DOT else probe.blur, 1e30)
+    cdef float lowest = -min(probe.square / unit / unit, 1e30) if op == BYTE_DOT else 0
     cdef Test test = test_of(probe, strip.cell, strip.first)
     cdef vf value
     for group in range(count // LANES):

@@ -76,6 +76,23 @@ cdef double usual_span(const Layout* layout, const Cell* cell, double* points, d
     return kth_smallest(spans, n, n - n // 4, 0, spans)
 
 
+cdef inline bint shares_grid(const Layout* layout) noexcept nogil:
+    """Whether one grid holds every row exactly, so that a query need not be coded anew for each cell."""
+    return layout.space.norm != SQUARES and not layout.floats_only and has_range(&layout.rows.traits)
+
+
+cdef const double* place_shared_grid(Segment segment) except NULL:
+    cdef const Layout* layout = &segment.layout
+    corner = np.zeros(layout.space.padded)
+    corner[:layout.space.d] = layout.rows.traits.low
+    return <double*>segment.hold(corner)
+
+
+cdef inline double whole_unit(double span) noexcept nogil:
+    """A step that puts whole numbers on a grid, if they span at most 255."""
+    return 1 / floor(255 / span)
+
+
 cdef void place_grid(const Layout* layout, Cell* cell, double* sample, double* box) noexcept nogil:
     """Set the origin, at the grid's lowest corner, and the step. Small integers land on the grid.
 
@@ -91,7 +108,7 @@ cdef void place_grid(const Layout* layout, Cell* cell, double* sample, double* b
         find_slots(layout, cell, i, sample, box, padded, points, &ahead)
     span = span_around(box + padded, box, padded)
     if span <= 255 and span == floor(span):
-        cell.unit = cell.widest = 1 / floor(255 / span)
+        cell.unit = cell.widest = whole_unit(span)
     else:
         cell.unit = cell.widest = span / 255 * (1 + 1e-15)
         half = usual_span(layout, cell, sample, origin) if layout.space.norm == ABSOLUTES else 0

@@ -16,13 +16,16 @@ cdef struct Packer:
     double* point  # room for 8
     double* points  # all of a projected cell's; else a sample
     double* gaps  # from the cell's origin to 8 of them, column by column
-    double* steps  # each row's Code.step and Code.size; on a grid, its Code.outside and Code.total
+    double* steps  # each row's Code.step; on a grid, its Code.outside
     double* sizes
     double* true_sizes
 
 
 cdef inline Py_ssize_t code_words(const Layout* layout) noexcept nogil:
-    return (layout.cell_d + 7) >> 3 << 1 if layout.mixed else (layout.cell_d + 3) >> 2
+    """Of 32 bits."""
+    if layout.mixed or layout.space.norm == ABSOLUTES:
+        return (layout.cell_d + 7) >> 3 << 1
+    return (layout.cell_d + 3) >> 2
 
 
 cdef inline Py_ssize_t panel_words(const Layout* layout) noexcept nogil:
@@ -31,7 +34,7 @@ cdef inline Py_ssize_t panel_words(const Layout* layout) noexcept nogil:
 
 cdef inline Py_ssize_t cell_words(const Layout* layout, Py_ssize_t n) noexcept nogil:
     """The panels, steps and bases of n rows."""
-    cdef int arrays = 3 if layout.space.norm == SQUARES else 2
+    cdef int arrays = 3 if layout.space.norm == SQUARES else 1
     return 0 if layout.floats_only else round_up(n, PANEL) * code_words(layout) + arrays * round_up(n, SPAN)
 
 
@@ -112,23 +115,31 @@ cdef inline vd base_of(vd step, vd size, double error, unsigned tame) noexcept n
 
 cdef void finish_panels(const Layout* layout, Cell* cell, const Packer* packer) noexcept nogil:
     """Write each row's step and bases (bounds.pyx says what they mean), and shut out the padding."""
-    cdef Py_ssize_t i, w, n
+    cdef Py_ssize_t i, n
     cdef unsigned tame
     cdef vd step, base, far
     for i in range(0, round_up(cell.n, SPAN), 8):
         n = cell.n - i
-        step, base = vd_load_n(packer.steps + i, n, 0), vd_load_n(packer.sizes + i, n, 0)
+        step = vd_load_n(packer.steps + i, n, 0)
         if layout.space.norm == SQUARES:
             tame = vd_le(step, vd_set(cell.unit))
             step = vd_select(tame, vd_mul(step, vd_set(1 / cell.unit)), vd_set(0))
-            base = base_of(step, base, cell.error, tame)
+            base = base_of(step, vd_load_n(packer.sizes + i, n, 0), cell.error, tame)
             far = base_of(step, vd_load_n(packer.true_sizes + i, n, 0), 0, tame)
+            vd_store_floats(cell.bases + i, vd_select(first_lanes(n), base, vd_set(INFINITY)))
             vd_store_floats(cell.far_bases + i, vd_select(first_lanes(n), far, vd_set(INFINITY)))
         vd_store_floats(cell.steps + i, vd_min(step, vd_set(FARTHEST)))
-        vd_store_floats(cell.bases + i, vd_select(first_lanes(n), base, vd_set(INFINITY)))
-    for i in range(round_up(cell.n, 8), round_up(cell.n, PANEL), 8):
-        for w in range(code_words(layout)):
-            memset(slot_of(layout, cell, i) + w * PANEL, 0, 32)
+
+
+cdef inline void store_long_words(
+    const Layout* layout, const Cell* cell, size_t first, Py_ssize_t w, const int32_t* halves
+) noexcept nogil:
+    """Under ABSOLUTES, the w-th words of 8 rows, from their first halves and then their second."""
+    cdef size_t rows = PANEL // 2
+    cdef int32_t* out = cell.panels + first // rows * panel_words(layout) // 2 + first % rows * 2 + w * PANEL
+    cdef int i
+    for i in range(8):
+        out[2 * i], out[2 * i + 1] = halves[i], halves[8 + i]
 
 
 cdef inline vd encode_eight(
@@ -139,6 +150,7 @@ cdef inline vd encode_eight(
     cdef int32_t* slot = slot_of(layout, cell, first)
     cdef const double* gaps = packer.gaps
     cdef Tally tally = empty_tally()
+    cdef int32_t[16] halves
     cdef vd whole, word, squares, steps = vd_set(1 if norm == SQUARES else 1 / cell.unit)
     cdef int i, offset = 0 if norm != SQUARES else ROW_OFFSET or 128  # no byte of a sum may be negative
     if norm == SQUARES and not layout.sizes:
@@ -149,11 +161,16 @@ cdef inline vd encode_eight(
         for i in range(4):
             whole = round_codes(norm, vd_mul(vd_load(gaps + 32 * w + 8 * i), steps), &tally)
             word = vd_mul_add(whole, vd_set(1 << 8 * i), word)
+        if norm == ABSOLUTES:
+            vd_store_words(&halves[8 * (w & 1)], word)
+            if w & 1:
+                store_long_words(layout, cell, first, w >> 1, halves)
+            continue
         vd_store_words(slot + w * PANEL, word)
         for i in range(8 if offset > ROW_OFFSET else 0):
             slot[w * PANEL + i] ^= <int32_t>0x80808080U
     vd_store(packer.steps + first, vd_div(vd_set(1), steps) if norm == SQUARES else tally.outside)
-    vd_store(packer.sizes + first, tally.size if norm == SQUARES else tally.total)
+    vd_store(packer.sizes + first, tally.size)
     vd_store(packer.true_sizes + first, tally.true_size)
     return tally.error
 
@@ -171,11 +188,15 @@ cdef void pack_cell(void* context, Py_ssize_t item, int thread) noexcept nogil:
     carve_packer(&packer, job, scratch_of(&job.scratch, thread))
     if layout.projection.m:
         project_cell(&packer, layout, cell)
-    if norm != SQUARES and not layout.floats_only:
+    if shares_grid(layout):
+        cell.unit = cell.widest = whole_unit(max(layout.rows.traits.high - layout.rows.traits.low, 1))
+    elif norm != SQUARES and not layout.floats_only:
         place_grid(layout, cell, packer.points, packer.gaps)
     elif job.shared_origin == NULL:
         place_centre(layout, cell, packer.points, <double*>cell.origin)
     empty_box(box, boxed)
+    if not layout.floats_only:  # for the padding
+        memset(slot_of(layout, cell, (cell.n - 1) & -PANEL), 0, 4 * panel_words(layout))
     for i in range(0, cell.n, 8):
         read_gaps(layout, cell, i, packer.points if layout.projection.m else packer.point, box, packer.gaps)
         if layout.mixed:

@@ -69,7 +69,7 @@ cdef void visit_with_floats(
             slot = <float*>screen.panel + i // PANEL * PANEL * d + i % PANEL
             for j in range(d):
                 vd_store_floats(slot + j * PANEL, vd_mul(vd_load(screen.gaps + 8 * j), scale))
-        i, rows = 0, Stretch(screen.panel, cell, row, n, True)
+        i, rows = 0, Stretch(screen.panel, cell, row, n, False)
         while i < count:
             sum_strip(op, screen, rows, probes + i, min(count - i, TILE_QUERIES))
             for q in range(min(count - i, TILE_QUERIES)):
@@ -152,9 +152,9 @@ cdef void visit(Screen* screen, const Cell* cell, Probe** probes, Py_ssize_t n) 
         if layout.space.norm == SQUARES:
             screen_group(BYTE_DOT, screen, cell, probes, count)
         elif layout.space.norm == ABSOLUTES:
-            screen_group(BYTE_MIN, screen, cell, probes, count)
+            screen_group(BYTE_ABSOLUTES, screen, cell, probes, count)
         else:
-            screen_group(BYTE_GAP, screen, cell, probes, count)
+            screen_group(BYTE_LARGEST, screen, cell, probes, count)
         # A doubt costs little until it has to be measured, and a burst of measuring may be for older offers.
         wasted = min(screen.doubtful, bench.measured - measured)
         if 4 * cell.n > layout.n_members and not keys_are_whole(bench):  # few rows are left to settle it

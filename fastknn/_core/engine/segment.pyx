@@ -24,8 +24,8 @@ cdef struct Cell:
     const double* origin
     int32_t* panels  # each: the codes of PANEL rows, word by word
     float* steps  # for each row; on a grid, its Code.outside
-    float* bases
-    float* far_bases  # under SQUARES
+    float* bases  # these two only under SQUARES
+    float* far_bases
     Py_ssize_t first, n  # its slots
     Py_ssize_t lowest_row
     double unit  # the grid's step; or the largest step, wild rows aside. Panels count in this unit

@@ -35,17 +35,17 @@ cdef inline Test test_of(const Probe* probe, const Cell* cell, Py_ssize_t first)
 
 cdef inline vf value_of(Operation op, const Test* test, vi total, Py_ssize_t i) noexcept nogil:
     """What bounds.pyx compares with the limit, for a vector of rows from the i-th."""
-    cdef vf x = vf_load(test.steps + i), base = vf_load(test.bases + i)
+    cdef vf x = vf_load(test.steps + i)
     if op == BYTE_DOT:
-        return vf_mul_add(vf_mul(to_floats(total), x), vf_set(test.factor), base)
-    return vf_add(vf_mul_add(to_floats(total), vf_set(-2), base), vf_abs(vf_sub(x, vf_set(test.outside))))
+        return vf_mul_add(vf_mul(to_floats(total), x), vf_set(test.factor), vf_load(test.bases + i))
+    return vf_add(to_floats(total), vf_abs(vf_sub(x, vf_set(test.outside))))
 
 
 cdef inline vf tested_value(Operation op, const Test* test, const int32_t* sums, Py_ssize_t i) noexcept nogil:
     cdef vi total = vi_load(sums + i)
     if op >= FLOAT_DOT:
         return as_floats(total)
-    if op == BYTE_GAP:
+    if op == BYTE_LARGEST:
         return to_floats(bytes_greatest(total))
     return value_of(op, test, vi_add(total, vi_set(test.extra)) if op == BYTE_DOT else total, i)
 

@@ -4,8 +4,8 @@
 
 cdef enum Operation:
     BYTE_DOT  # sum of products
-    BYTE_MIN  # sum of minima: |a - b| = a + b - 2 min(a, b)
-    BYTE_GAP  # largest |a - b|, still spread over a lane's four bytes
+    BYTE_ABSOLUTES  # sum of |a - b|. Its words have 64 bits, so its panels have half the rows
+    BYTE_LARGEST  # largest |a - b|, still spread over a lane's four bytes
     FLOAT_DOT
     FLOAT_SQUARES
     FLOAT_ABSOLUTES
@@ -56,8 +56,8 @@ cdef inline vf power(vf x, float p, float log_unit) noexcept nogil:
 cdef inline vi byte_step(Operation op, vi total, vi rows, vi query) noexcept nogil:
     if op == BYTE_DOT:
         return bytes_dot(total, rows, query)
-    if op == BYTE_MIN:
-        return bytes_add(total, bytes_min(rows, query))
+    if op == BYTE_ABSOLUTES:
+        return bytes_add_gaps(total, rows, query)
     return bytes_max(total, bytes_gap(rows, query))
 
 
@@ -80,6 +80,16 @@ cdef inline vf float_step(Operation op, vf total, vf rows, vf query, const Opera
     return vf_mul_add(square, gap if operands.p == 3 else square, total)
 
 
+cdef inline vi spread_word(Operation op, const int32_t* word) noexcept nogil:
+    cdef int64_t pair
+    cdef int32_t bits
+    if op == BYTE_ABSOLUTES:
+        memcpy(&pair, word, 8)
+        return vi_set_pair(pair)
+    memcpy(&bits, word, 4)
+    return vi_set(bits)
+
+
 cdef inline void tile(
     Operation op, int vectors, int queries, const Operands* operands, Py_ssize_t w, Py_ssize_t stop, vi* sums
 ) noexcept nogil:
@@ -88,7 +98,6 @@ cdef inline void tile(
     cdef vi[TILE_VECTORS] rows
     cdef vf[MOST_SUMS] floats  # a sum that changed its type in each turn would be copied in each turn too
     cdef vi word
-    cdef int32_t bits
     cdef int i, q, v
     for q in range(queries if op >= FLOAT_DOT else 0):
         for v in range(vectors):
@@ -97,8 +106,7 @@ cdef inline void tile(
         for v in range(vectors):
             rows[v] = vi_load(panel + v * LANES)
         for q in range(queries):
-            memcpy(&bits, operands.queries[q] + w * operands.query_step, 4)
-            word = vi_set(bits)
+            word = spread_word(op, operands.queries[q] + w * operands.query_step)
             for v in range(vectors):
                 i = q * vectors + v
                 if op >= FLOAT_DOT:

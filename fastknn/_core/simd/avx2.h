@@ -80,6 +80,7 @@ OP vf to_floats(vi a) { return _mm256_cvtepi32_ps(a); }
 OP vi to_ints(vf a) { return _mm256_cvttps_epi32(a); }
 
 OP vi vi_set(int32_t x) { return _mm256_set1_epi32(x); }
+OP vi vi_set_pair(int64_t x) { return _mm256_set1_epi64x(x); }
 OP vi vi_load(const void *p) { return _mm256_loadu_si256((const vi *)p); }
 OP void vi_store(void *p, vi a) { _mm256_storeu_si256((vi *)p, a); }
 OP vi vi_add(vi a, vi b) { return _mm256_add_epi32(a, b); }
@@ -102,7 +103,18 @@ OP vi bytes_dot(vi s, vi row, vi query) {
     return _mm256_add_epi16(s, _mm256_maddubs_epi16(row, query));
 #endif
 }
-OP vi bytes_add(vi s, vi a) { return bytes_dot(s, a, _mm256_set1_epi8(1)); }
+OP vi bytes_add_gaps(vi s, vi a, vi b) {
+#if defined(__GNUC__) && !defined(__clang__)
+    vi gaps; /* as in bytes_dot */
+    __asm__("vpsadbw %3, %2, %1; vpaddd %1, %0, %0" : "+x"(s), "=&x"(gaps) : "x"(a), "xm"(b));
+    return s;
+#else
+    return vi_add(s, _mm256_sad_epu8(a, b));
+#endif
+}
+OP vi gaps_total(vi a, vi b) {
+    return _mm256_permute4x64_epi64(as_bits(_mm256_shuffle_ps(as_floats(a), as_floats(b), 0x88)), 0xD8);
+}
 OP vi bytes_total(vi s) {
 #if defined(__GNUC__) && !defined(__clang__)
     /* GCC 12 would hold the constant in a register that the tile needs. */
@@ -113,7 +125,6 @@ OP vi bytes_total(vi s) {
     return _mm256_madd_epi16(s, _mm256_set1_epi16(1));
 #endif
 }
-OP vi bytes_min(vi a, vi b) { return _mm256_min_epu8(a, b); }
 OP vi bytes_max(vi a, vi b) { return _mm256_max_epu8(a, b); }
 OP vi bytes_gap(vi a, vi b) { return _mm256_or_si256(_mm256_subs_epu8(a, b), _mm256_subs_epu8(b, a)); }
 OP vi bytes_greatest(vi a) {

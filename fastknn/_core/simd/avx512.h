@@ -64,6 +64,7 @@ OP vf to_floats(vi a) { return _mm512_cvtepi32_ps(a); }
 OP vi to_ints(vf a) { return _mm512_cvttps_epi32(a); }
 
 OP vi vi_set(int32_t x) { return _mm512_set1_epi32(x); }
+OP vi vi_set_pair(int64_t x) { return _mm512_set1_epi64(x); }
 OP vi vi_load(const void *p) { return _mm512_loadu_si512(p); }
 OP void vi_store(void *p, vi a) { _mm512_storeu_si512(p, a); }
 OP vi vi_add(vi a, vi b) { return _mm512_add_epi32(a, b); }
@@ -81,9 +82,19 @@ OP vi bytes_dot(vi s, vi row, vi query) {
     return _mm512_dpbusd_epi32(s, row, query);
 #endif
 }
-OP vi bytes_add(vi s, vi a) { return bytes_dot(s, a, _mm512_set1_epi8(1)); }
+OP vi bytes_add_gaps(vi s, vi a, vi b) {
+#if defined(__GNUC__) && !defined(__clang__) && defined(__AVX512VNNI__)
+    vi gaps; /* as in bytes_dot */
+    __asm__("vpsadbw %3, %2, %1; vpaddd %1, %0, %0" : "+v"(s), "=&v"(gaps) : "v"(a), "v"(b));
+    return s;
+#else
+    return vi_add(s, _mm512_sad_epu8(a, b));
+#endif
+}
+OP vi gaps_total(vi a, vi b) {
+    return _mm512_permutex2var_epi32(a, _mm512_set_epi32(30, 28, 26, 24, 22, 20, 18, 16, 14, 12, 10, 8, 6, 4, 2, 0), b);
+}
 OP vi bytes_total(vi s) { return s; }
-OP vi bytes_min(vi a, vi b) { return _mm512_min_epu8(a, b); }
 OP vi bytes_max(vi a, vi b) { return _mm512_max_epu8(a, b); }
 OP vi bytes_gap(vi a, vi b) { return _mm512_or_si512(_mm512_subs_epu8(a, b), _mm512_subs_epu8(b, a)); }
 OP vi bytes_greatest(vi a) {

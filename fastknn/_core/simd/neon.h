@@ -68,6 +68,7 @@ OP vi to_ints(vf a) { return vcvtq_s32_f32(a); }
 
 #define U8 vreinterpretq_u8_s32
 OP vi vi_set(int32_t x) { return vdupq_n_s32(x); }
+OP vi vi_set_pair(int64_t x) { return vreinterpretq_s32_s64(vdupq_n_s64(x)); }
 OP vi vi_load(const void *p) { return vreinterpretq_s32_u8(vld1q_u8((const uint8_t *)p)); }
 OP void vi_store(void *p, vi a) { vst1q_u8((uint8_t *)p, U8(a)); }
 OP vi vi_add(vi a, vi b) { return vreinterpretq_s32_u32(vaddq_u32(vreinterpretq_u32_s32(a), vreinterpretq_u32_s32(b))); }
@@ -77,9 +78,11 @@ OP vi vi_max(vi a, vi b) { return vmaxq_s32(a, b); }
 OP vi vi_count_lt(vi s, vi a, vi b) { return vsubq_s32(s, vreinterpretq_s32_u32(vcltq_s32(a, b))); }
 OP int32_t vi_sum(vi a) { return vaddvq_s32(a); }
 OP vi bytes_dot(vi s, vi row, vi query) { return vdotq_s32(s, vreinterpretq_s8_s32(row), vreinterpretq_s8_s32(query)); }
-OP vi bytes_add(vi s, vi a) { return vreinterpretq_s32_u32(vdotq_u32(vreinterpretq_u32_s32(s), U8(a), vdupq_n_u8(1))); }
+OP vi bytes_add_gaps(vi s, vi a, vi b) {
+    return vreinterpretq_s32_u32(vdotq_u32(vreinterpretq_u32_s32(s), vabdq_u8(U8(a), U8(b)), vdupq_n_u8(1)));
+}
+OP vi gaps_total(vi a, vi b) { return vpaddq_s32(a, b); }
 OP vi bytes_total(vi s) { return s; }
-OP vi bytes_min(vi a, vi b) { return vreinterpretq_s32_u8(vminq_u8(U8(a), U8(b))); }
 OP vi bytes_max(vi a, vi b) { return vreinterpretq_s32_u8(vmaxq_u8(U8(a), U8(b))); }
 OP vi bytes_gap(vi a, vi b) { return vreinterpretq_s32_u8(vabdq_u8(U8(a), U8(b))); }
 OP vi bytes_greatest(vi a) {

@@ -61,6 +61,7 @@ OP vf to_floats(vi a) { EACH(4, f[j] = (float)a.i[j]); }
 OP vi to_ints(vf a) { EACH(4, i[j] = (int32_t)a.f[j]); }
 
 OP vi vi_set(int32_t x) { EACH(4, i[j] = x); }
+OP vi vi_set_pair(int64_t x) { vi r; memcpy(r.u, &x, 8), memcpy(r.u + 8, &x, 8); return r; }
 OP vi vi_load(const void *p) { vi r; memcpy(&r, p, 16); return r; }
 OP void vi_store(void *p, vi a) { memcpy(p, &a, 16); }
 OP vi vi_add(vi a, vi b) { EACH(4, i[j] = (int32_t)((uint32_t)a.i[j] + (uint32_t)b.i[j])); }
@@ -71,9 +72,10 @@ OP vi vi_count_lt(vi s, vi a, vi b) { EACH(4, i[j] = s.i[j] + (a.i[j] < b.i[j]))
 OP int32_t vi_sum(vi a) { return a.i[0] + a.i[1] + a.i[2] + a.i[3]; }
 #define LOW(a) ((int16_t)(uint16_t)(a.h[j] * 256) >> 8)
 OP vi bytes_dot(vi s, vi a, vi b) { EACH(8, h[j] = (int16_t)(s.h[j] + LOW(a) * LOW(b) + (a.h[j] >> 8) * (b.h[j] >> 8))); }
-OP vi bytes_add(vi s, vi a) { EACH(8, h[j] = (int16_t)(s.h[j] + (a.h[j] & 255) + ((uint16_t)a.h[j] >> 8))); }
 OP vi bytes_total(vi s) { EACH(4, i[j] = ((int32_t)((uint32_t)s.i[j] << 16) >> 16) + (s.i[j] >> 16)); }
-OP vi bytes_min(vi a, vi b) { EACH(16, u[j] = LESSER(a.u[j], b.u[j])); }
 OP vi bytes_max(vi a, vi b) { EACH(16, u[j] = GREATER(a.u[j], b.u[j])); }
 OP vi bytes_gap(vi a, vi b) { EACH(16, u[j] = GREATER(a.u[j], b.u[j]) - LESSER(a.u[j], b.u[j])); }
+OP vi halves_of(vi a) { EACH(8, h[j] = (int16_t)((a.h[j] & 255) + ((uint16_t)a.h[j] >> 8))); }
+OP vi bytes_add_gaps(vi s, vi a, vi b) { return vi_add(s, bytes_total(halves_of(bytes_gap(a, b)))); }
+OP vi gaps_total(vi a, vi b) { vi r = {{a.i[0] + a.i[1], a.i[2] + a.i[3], b.i[0] + b.i[1], b.i[2] + b.i[3]}}; return r; }
 OP vi bytes_greatest(vi a) { EACH(4, i[j] = GREATER(GREATER(a.u[4 * j], a.u[4 * j + 1]), GREATER(a.u[4 * j + 2], a.u[4 * j + 3]))); }
