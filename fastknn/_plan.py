@@ -31,6 +31,7 @@ forced: str | None = None
 
 LEAF_SIZE = 32  # one block of the tree's scan
 TREE_COLUMNS, PYTHON_CYCLES = _runtime.engine.TREE_COLUMNS, _runtime.engine.PYTHON_CYCLES
+READING = _runtime.engine.READING
 GLANCE_ROWS, TRIAL_ROWS = 512, 4096  # most trees fail on the smaller sample already
 MIXED_COLUMNS = 64  # on fewer, even coarse codes leave few rows in doubt
 COMPONENTS = (16, 32, 48, 64, 96, 128)  # the sizes of projection to choose from
@@ -46,12 +47,12 @@ def first_review(segment: Segment) -> float:
     if forced:
         return -math.inf
     if segment.norm in POWERS and d > TREE_COLUMNS:  # a scan might have to measure most rows
-        return PYTHON_CYCLES / (1 + n * segment.measuring_cycles / 4)
+        return READING + PYTHON_CYCLES / (1 + n * segment.measuring_cycles / 4)
     if d <= TREE_COLUMNS and n <= LEAF_SIZE:
         return math.inf
     if d > TREE_COLUMNS and n <= 128 and not segment.gains_from_cells(1):
         return math.inf
-    return 4 + (segment.build_cycles + 40 * n * (TREE_COLUMNS < d <= 16)) / segment.scan_cycles
+    return READING + (segment.build_cycles + 40 * n * (TREE_COLUMNS < d <= 16)) / segment.scan_cycles
 
 
 class Recipe(NamedTuple):

@@ -14,6 +14,7 @@ METRICS: tuple[str, ...]
 TREE_COLUMNS: int
 TRIAL_COLUMNS: int
 PYTHON_CYCLES: int
+READING: int
 PROBES: int
 VECTOR_LANES: int
 

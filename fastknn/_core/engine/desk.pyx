@@ -1,5 +1,13 @@
 # A call's request, and one thread's working memory for it.
 
+cdef enum:
+    LARGEST_BATCH = 480  # queries that share one pass over the cells: enough to hide the memory traffic
+    SMALL_BATCH = 60  # where there is no such traffic, their pools stay in the cache too
+    RANKED_BATCH = 64  # whole heats on every instruction set
+    CACHED_CYCLES = 1 << 14  # a screen this short reads at most 512 KB
+    BATCH_BYTES = 12 << 20  # the most pool memory in a batch
+
+
 # What a call asks for, and where its answers go.
 cdef struct Request:
     const Layout* layouts
@@ -54,6 +62,22 @@ cdef inline Way way_for(const Request* request, const Layout* layout) noexcept n
 cdef inline Py_ssize_t most_waiting(const Space* space, Py_ssize_t k, bint screens) noexcept nogil:
     """Bounds leave more offers waiting the wider the rows, as distances crowd together."""
     return 2 * k + 64 + (min(space.d, 512) * (k + 64) // 192 if screens else 0)
+
+
+cdef Py_ssize_t batch_size(const Request* request, Way way, double shared) noexcept nogil:
+    """`way` is the first segment's, and `shared` a query's cycles in passes that a batch can share."""
+    cdef const Layout* main = request.layouts
+    cdef Py_ssize_t pool_bytes, most = LARGEST_BATCH, n = request.queries.rows.n, k = wanted(request)
+    if request.table:
+        return RANKED_BATCH
+    if not shared:
+        return FLOCK if request.flocks or ticket_room(k, k) else 1
+    if way == SCAN and pays_to_skim(main, main.n_members, n, k):
+        most = MOST_SKIMMED
+    elif not main.tree.n_nodes and shared < CACHED_CYCLES:
+        most = SMALL_BATCH
+    pool_bytes = 40 * most_waiting(&main.space, k, way == SCREEN) + 16 * k + 14 * request.queries.rows.d
+    return min(n, most, max(1, BATCH_BYTES // pool_bytes))
 
 
 cdef inline double first_caution(const Space* space) noexcept nogil:

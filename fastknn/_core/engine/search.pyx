@@ -1,12 +1,7 @@
 # The entry points: a Searcher answers queries from a fixed list of segments, and shares out the work.
 
 cdef enum:
-    LARGEST_BATCH = 480  # queries that share one pass over the cells: enough to hide the memory traffic
-    SMALL_BATCH = 60  # where there is no such traffic, their pools stay in the cache too
-    RANKED_BATCH = 64  # whole heats on every instruction set
     RANKED_SHARE = 1024  # queries to a task, which may end in part of a heat
-    CACHED_CYCLES = 1 << 14  # a screen this short reads at most 512 KB
-    BATCH_BYTES = 12 << 20  # the most pool memory in a batch
     ORDERED_TOGETHER = 1 << 19  # queries put in order of home leaf at a time
 
 VECTOR_LANES = LANES
@@ -70,7 +65,7 @@ cdef class Searcher:
         """Answer request.queries.rows, a run of queries at a time."""
         cdef const Layout* main = request.layouts
         cdef Rows rows = request.queries.rows
-        cdef Py_ssize_t i, pool_bytes, looked, n = rows.n, k = wanted(request)
+        cdef Py_ssize_t i, looked, n = rows.n, k = wanted(request)
         cdef double each, cycles = 0, shared = 0
         cdef int threads, faults
         cdef bint by_rows, counts_on_ranks = self.may_rank(n, k)
@@ -89,18 +84,9 @@ cdef class Searcher:
         threads = threads_for(n_jobs, n * (cycles + 100 * k))
         way = way_for(request, main)
         request.flocks = way == WALK and pays_to_flock(main, n, k)
-        request.batch = FLOCK if request.flocks or ticket_room(k, k) else 1
-        if request.table:
-            request.batch = RANKED_BATCH
-        elif shared:
-            pool_bytes = 40 * most_waiting(&main.space, k, way == SCREEN) + 16 * k + 14 * rows.d
-            request.batch = min(n, LARGEST_BATCH, max(1, BATCH_BYTES // pool_bytes))
-            if way == SCAN and pays_to_skim(main, main.n_members, n, k):
-                request.batch = min(request.batch, MOST_SKIMMED)
-            elif not main.tree.n_nodes and shared < CACHED_CYCLES:
-                request.batch = min(request.batch, SMALL_BATCH)
-        by_rows = threads > 1 and n <= request.batch and splits_rows(main, way, n, k, threads, self.share)
-        by_rows &= shared > threads * (20000.0 + 300 * k) and not request.post  # each finds its own k
+        request.batch = batch_size(request, way, shared)
+        by_rows = n <= request.batch and not request.post
+        by_rows = by_rows and splits_rows(main, way, n, k, threads, shared, self.share)
         if not by_rows:
             threads = min(threads, n)
             request.batch = min(request.batch, round_up(ceil_div(n, threads), TILE_QUERIES))

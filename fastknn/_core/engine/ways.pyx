@@ -7,6 +7,7 @@ cdef enum Way:
 cpdef enum:  # _plan.py shares these
     TREE_COLUMNS = 5  # up to here a tree wins on any data
     TRIAL_COLUMNS = 32  # the most that _plan.py tries one on
+    READING = 4  # what a call costs a scan, in queries, to read the rows at all
     PYTHON_CYCLES = 200_000  # the fixed cost of one step of planning or building
 
 
@@ -151,9 +152,12 @@ cdef double cycles_per_query(const Layout* layout, Way way, Py_ssize_t k, double
 
 
 cdef bint splits_rows(
-    const Layout* layout, Way way, Py_ssize_t n_queries, Py_ssize_t k, int threads, double share
+    const Layout* layout, Way way, Py_ssize_t n_queries, Py_ssize_t k, int threads, double shared,
+    double share,
 ) noexcept nogil:
-    """Whether threads do better to split the rows than so few queries."""
+    """Whether threads do better to split the rows than so few queries, whose passes take `shared` cycles."""
+    if threads == 1 or shared <= threads * (20000.0 + 300 * k):  # each would find its own k
+        return False
     if way == SCREEN and layout.tree.n_nodes and (layout.projection.m or share < 0.3):
         # These prune by a tight reach, which only the thread with a query's home cell would have.
         return n_queries <= max(1, threads // 4) and share > 0.1
@@ -167,11 +171,11 @@ cdef bint splits_rows(
 cdef double weight_of_call(const Layout* layout, Py_ssize_t n, Py_ssize_t n_queries, Py_ssize_t k) noexcept:
     """How far a call on n rows goes to repay a build, in queries that scan them in float64.
 
-    Reading the rows at all costs about 4. A call that alone repays the build counts in full, and so does any
-    once there is a structure: the plan weighs a better one against that one's queries, not a scan's.
+    A call that alone repays the build counts in full, and so does any once there is a structure: the plan
+    weighs a better one against that one's queries, not a scan's.
     """
     if layout.n_cells or layout.tree.n_nodes:
-        return n_queries + 4
+        return n_queries + READING
     cdef double scan = n * cycles_to_scan(layout), cost = cost_unbuilt(layout, n, n_queries, k), gain = cost
     cdef double build = cycles_to_build(layout, n)
     if layout.space.d <= TREE_COLUMNS:  # its nearest leaves spare most offers too, and flocks the selections
@@ -180,11 +184,11 @@ cdef double weight_of_call(const Layout* layout, Py_ssize_t n, Py_ssize_t n_quer
         build *= 3  # a tree takes a trial too
     elif layout.space.family != MINKOWSKI:
         gain, build = max(cost - cost_of_screen(layout, n, k), 0.2 * cost), 0.75 * build  # links may pay
-    cdef double weight = n_queries * gain / scan + 4 * min(gain / cost, 1)
-    return weight if n_queries * gain < build else max(weight, n_queries + 4)
+    cdef double weight = n_queries * gain / scan + READING * min(gain / cost, 1)
+    return weight if n_queries * gain < build else max(weight, n_queries + READING)
 
 
 cdef double weight_of_ranking(const Layout* layout, Py_ssize_t n_queries, Py_ssize_t k) noexcept:
     """The same for a call on a podium."""
     cdef double gain = max(cost_of_ranks(layout, n_queries, k) - cost_once_built(layout, k), 0)
-    return n_queries * gain / (layout.n_members * cycles_to_scan(layout)) + 4
+    return n_queries * gain / (layout.n_members * cycles_to_scan(layout)) + READING
