@@ -154,9 +154,10 @@ def packed(Segment segment, Py_ssize_t cell_size, str arrangement, str coding, n
         cell = layout.cells + i
         cell.origin = job.shared_origin if job.shared_origin else origins + i * padded
         cell.panels, words = words, words + cell_words(layout, cell.n)
-        cell.steps = <float*>words - round_up(cell.n, SPAN)
-        cell.bases = cell.steps - round_up(cell.n, SPAN)
-        cell.far_bases = cell.bases - round_up(cell.n, SPAN)
+        cell.steps = cell.bases = cell.far_bases = <float*>words - round_up(cell.n, SPAN)
+        if layout.space.norm == SQUARES:
+            cell.bases -= round_up(cell.n, SPAN)
+            cell.far_bases -= 2 * round_up(cell.n, SPAN)
     if layout.projection.m:
         layout.projection.record_size = sizeof(Record) + layout.space.padded
         layout.projection.records = <char*>allocate(result.owner, n * layout.projection.record_size + LINE)

@@ -5,10 +5,13 @@
 #
 # Let v be a query, K its key with a point (a box's nearest, say), and e = 2^-24. Rounding the two moves their
 # distance by e (2 |v| + distance), and 4 e |v| distance <= 2^-30 |v|^2 + 2^-16 K. So a sum is within A + B K
-# of the key, where B < 1.2 * 2^-16, and A is 2^-29 |v|^2, or 2^-22 |v| without squares, plus 2 LEAST_RANK.
-# If the first k sums are at most H, the reach is H (1 + 2^-14) + 3 A + 2 pad. A point whose sum or key is
-# beyond that is farther than each of them, by more than `narrow` allows for. If the next rank's sum is beyond
-# it, they are the answer, and are measured. If not, the pool decides among all that are within it.
+# of the key. A is 2^-29 |v|^2, or 2^-22 |v| without squares, plus 2 LEAST_RANK. With the sum's own roundings,
+# B = 2^-16 + (d + 8) e < 1.2 * 2^-16.
+#
+# If the first k sums are at most H, the reach is H (1 + 2^-14) + 3 A + 2 Space.pad; only haversine's pad is
+# large enough to matter. A point whose sum or key is beyond that is farther than each of them, by more than
+# `narrow` allows for. If the next rank's sum is beyond it, they are the answer, and are measured. If not, the
+# pool decides among all that are within it.
 # A query that ends with no reach, or in a flock whose list fills up, walks the tree alone (scan.pyx).
 
 cdef enum:
@@ -20,7 +23,7 @@ cdef enum:
     MOST_RANKS = 97
     SPREAD = 16  # the most leaves from a flock's first home to its last
 
-cdef double LEAST_RANK = 1e-30, LAST_RANK = 2.0**100  # sums start at the first, and so are never subnormal
+cdef double LEAST_RANK = 1e-30, LAST_RANK = 2.0**100  # sums start at LEAST_RANK, so none is subnormal
 
 
 cdef struct Flock:
@@ -74,7 +77,7 @@ cdef inline void rank_listed(Flock* flock, Py_ssize_t start) noexcept nogil:
     cdef int p, v
     for v in range(FLOCK_VECTORS * (AT_ONCE - 1)):
         vi_store(&flock.sums[FLOCK * flock.n + v * LANES], as_bits(vf_set(INFINITY)))
-    for i in range(start, flock.n, 4):
+    for i in range(start, flock.n, 4):  # AT_ONCE
         for p in range(AT_ONCE):
             for v in range(FLOCK_VECTORS):
                 held = vi_load(&flock.sums[FLOCK * (i + p) + v * LANES])
@@ -104,7 +107,7 @@ cdef inline uint32_t sum_points(
     cdef uint32_t[LANES] masks
     cdef uint32_t wanted = 0
     cdef int p, v
-    for i in range((count - 1) & -AT_ONCE, -1, -4):
+    for i in range((count - 1) & -AT_ONCE, -1, -4):  # AT_ONCE
         for p in range(AT_ONCE):
             points[p] = <const int32_t*>floats + i + p
         for p in range(AT_ONCE * FLOCK_VECTORS):
@@ -140,14 +143,15 @@ cdef void visit_as_flock(Flock* flock, int32_t leaf) noexcept nogil:
     cdef float[FLOCK_COLUMNS * BLOCK] floats
     cdef vi[BLOCK * FLOCK_VECTORS] sums
     cdef uint32_t wanted
-    for start in range(tree.starts[leaf], stop, 32):
-        count, n = min(stop - start, BLOCK), flock.n
+    for start in range(tree.starts[leaf], stop, 32):  # BLOCK
+        count = min(stop - start, BLOCK)
+        n = before = flock.n
         if not 0 <= n <= LISTED - BLOCK:
             flock.n = -1
             return
         for j in range(tree.d):
             column = tree.columns + j * tree.stride + start
-            for i in range(0, 32, 8):
+            for i in range(0, 32, 8):  # BLOCK
                 vd_store_floats(&floats[j * BLOCK + i], vd_sub(vd_load(column + i), vd_set(flock.origin[j])))
         if norm == SQUARES:
             wanted = sum_points(FLOAT_SQUARES, flock, floats, count, sums)
@@ -155,7 +159,7 @@ cdef void visit_as_flock(Flock* flock, int32_t leaf) noexcept nogil:
             wanted = sum_points(FLOAT_ABSOLUTES, flock, floats, count, sums)
         else:
             wanted = sum_points(FLOAT_LARGEST, flock, floats, count, sums)
-        flock.scanned, before = flock.scanned + FLOCK * count, n
+        flock.scanned += FLOCK * count
         if not wanted:
             continue
         while wanted:

@@ -114,7 +114,7 @@ cdef inline vd base_of(vd step, vd size, double error, unsigned tame) noexcept n
 
 
 cdef void finish_panels(const Layout* layout, Cell* cell, const Packer* packer) noexcept nogil:
-    """Write each row's step and bases (bounds.pyx says what they mean), and shut out the padding."""
+    """Write each row's step and any bases (bounds.pyx says what they mean). Those shut out the padding."""
     cdef Py_ssize_t i, n
     cdef unsigned tame
     cdef vd step, base, far

@@ -126,7 +126,7 @@ cdef inline int32_t below_limit(Operation op, const Probe* probe) noexcept nogil
     """As in Seat. Float32 sums are not negative, so their bits are in order."""
     if op >= FLOAT_DOT:
         return ~(<const int32_t*>&probe.limit)[0]
-    return ~<int32_t>min(max(probe.limit, -1), 2.0**30)
+    return ~<int32_t>min(max(probe.limit * (1 + 2.0**-22), -1), 2.0**30)  # sift.pyx rounds sums over 2^24
 
 
 cdef inline void sweep(

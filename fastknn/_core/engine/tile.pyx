@@ -17,7 +17,7 @@ cdef enum:
     SPAN = 64  # rows that one mask covers
     PANEL = LANES * TILE_VECTORS  # rows in a panel: 16 to 64
     TILE = TILE_VECTORS * TILE_QUERIES
-    MOST_SUMS = 24  # in any caller's tile
+    MOST_SUMS = TILE + 16  # room for any caller's tile: a flock's has up to 16
     HALF_TILE = (TILE_QUERIES + 1) // 2
 
 
