@@ -442,3 +442,12 @@ def test_tiles_whose_sums_meet_their_limits_in_the_first_lap(force, rng, path, m
     X[:, 0] = np.repeat([100, 101, 100, 255, 100], 64)
     X[:, -1] = rng.choice([0, 101, 150], 320)
     check_edges(X, np.zeros((7, 264)), metric, p, ranks=(1, 8, 70))
+
+
+def test_byte_gaps_whose_sums_float32_rounds(force, rng):
+    """Every sum is above 2^24, and most of it is in by a tile's last look."""
+    force("flat")
+    X = np.full((80, 72_400), 255, np.uint8)
+    X[:, 66_000:] = 0
+    X[:, [0, -1]] = rng.integers(4, size=(80, 2))
+    check_edges(X, np.zeros((1, 72_400), np.uint8), "manhattan", ranks=(1, 9, 30))

@@ -175,7 +175,6 @@ cdef void visit_as_flock(Flock* flock, int32_t leaf) noexcept nogil:
 
 cdef inline void sum_box(Norm norm, const Flock* flock, const float* box, vi* out) noexcept nogil:
     """Rounding keeps numbers in order, so clamping rounded ones gives the rounded nearest point."""
-    cdef Operation op = <Operation>(<int>FLOAT_SQUARES + <int>norm)
     cdef vf[FLOCK_VECTORS] sums
     cdef vf query, nearest
     cdef Py_ssize_t j
@@ -186,7 +185,7 @@ cdef inline void sum_box(Norm norm, const Flock* flock, const float* box, vi* ou
         for v in range(FLOCK_VECTORS):
             query = vf_load(&flock.floats[FLOCK * j + v * LANES])
             nearest = vf_max(vf_set(box[16 * j]), vf_min(query, vf_set(box[16 * j + 8])))
-            sums[v] = float_step(op, sums[v], nearest, query, NULL)
+            sums[v] = float_step(norm_in_floats(norm), sums[v], nearest, query, NULL)
     for v in range(FLOCK_VECTORS):
         out[v] = as_bits(sums[v])
 

@@ -22,20 +22,18 @@ cdef void keep_exact_keys(Pool* pool, const double* keys, const double* rows, Py
     cdef const Layout* layout = pool.bench.layout
     cdef Py_ssize_t i, kept = pool.kept
     cdef double[8] lanes
+    cdef bint may_underflow = layout.space.family == EUCLIDEAN and traits_of_pairs(pool.bench) & TINY != 0
     cdef unsigned mask, tiny
     cdef vd x
     for i in range(0, n, 8):
         x = vd_load(keys + i)
         mask = first_lanes(n - i)
-        if layout.space.family == COSINE:
-            x = vd_mul(x, vd_set(0.5))
-        elif layout.space.family == EUCLIDEAN:
-            tiny = mask & vd_lt(x, vd_set(TINY_SQUARES)) if traits_of_pairs(pool.bench) & TINY else 0
-            x = vd_sqrt(x)
-            while tiny:
-                vd_store(lanes, x)
-                lanes[first_bit(tiny)] = measure_row(pool, <Py_ssize_t>rows[i + first_bit(tiny)])
-                tiny, x = tiny & (tiny - 1), vd_load(lanes)
+        tiny = mask & vd_lt(x, vd_set(TINY_SQUARES)) if may_underflow else 0
+        x = distances_of_keys(&layout.space, x)
+        while tiny:
+            vd_store(lanes, x)
+            lanes[first_bit(tiny)] = measure_row(pool, <Py_ssize_t>rows[i + first_bit(tiny)])
+            tiny, x = tiny & (tiny - 1), vd_load(lanes)
         mask &= vd_le(x, vd_set(pool.worst))
         vd_store_chosen(pool.distances + kept, x, mask)
         vd_store_chosen(pool.found + kept, vd_add(vd_load(rows + i), vd_set(layout.first)), mask)

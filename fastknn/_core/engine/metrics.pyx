@@ -241,7 +241,7 @@ cdef inline double length_of_key(const Space* space, double key) noexcept nogil:
 
 
 cdef inline vd distances_of_keys(const Space* space, vd keys) noexcept nogil:
-    """For the metrics whose distance follows from its key, if no value is TINY."""
+    """Right unless a value is TINY. Minkowski and haversine have no such rule: theirs pass unchanged."""
     if space.family == COSINE:
         return vd_mul(keys, vd_set(0.5))
     return vd_sqrt(keys) if space.family == EUCLIDEAN else keys

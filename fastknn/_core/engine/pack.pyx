@@ -195,8 +195,8 @@ cdef void pack_cell(void* context, Py_ssize_t item, int thread) noexcept nogil:
     elif job.shared_origin == NULL:
         place_centre(layout, cell, packer.points, <double*>cell.origin)
     empty_box(box, boxed)
-    if not layout.floats_only:  # for the padding
-        memset(slot_of(layout, cell, (cell.n - 1) & -PANEL), 0, 4 * panel_words(layout))
+    if cell.n % PANEL and not layout.floats_only:  # for the padding
+        memset(slot_of(layout, cell, cell.n & -PANEL), 0, 4 * panel_words(layout))
     for i in range(0, cell.n, 8):
         read_gaps(layout, cell, i, packer.points if layout.projection.m else packer.point, box, packer.gaps)
         if layout.mixed:

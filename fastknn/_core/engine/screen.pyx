@@ -43,7 +43,7 @@ cdef inline Py_ssize_t float_rows(Py_ssize_t padded) noexcept nogil:
 cdef inline Operation float_operation(const Space* space) noexcept nogil:
     if space.family == MINKOWSKI:
         return FLOAT_PRODUCTS if multiplies_out(space) else FLOAT_POWERS
-    return <Operation>(<int>FLOAT_SQUARES + <int>space.norm)
+    return norm_in_floats(space.norm)
 
 
 cdef void visit_with_floats(

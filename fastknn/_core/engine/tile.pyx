@@ -30,6 +30,10 @@ cdef struct Operands:
     float p, unit  # FLOAT_POWERS holds the unit as log2(unit) + 127, and FLOAT_PRODUCTS as its inverse
 
 
+cdef inline Operation norm_in_floats(Norm norm) noexcept nogil:
+    return <Operation>(<int>FLOAT_SQUARES + <int>norm)
+
+
 cdef inline vf vf_load(const float* values) noexcept nogil:
     return as_floats(vi_load(values))
 
