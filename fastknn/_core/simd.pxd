@@ -86,6 +86,7 @@ cdef extern from "simd/simd.h" nogil:
     int32_t vi_sum(vi a)
     vi bytes_dot(vi total, vi row, vi query)  # adds each lane's four products; query bytes are signed
     vi bytes_total(vi total)  # as int32: with NARROW_SUMS, the sum of each lane's signed halves
+    vi bytes_dot_wide(vi total, vi row, vi query)  # bytes_dot, but always into int32
     vi bytes_add_gaps(vi total, vi a, vi b)  # adds each pair of lanes' eight |a - b|; unsigned, as below
     vi gaps_total(vi first, vi second)  # of two such totals: a lane for each pair, in order
     vi bytes_max(vi a, vi b)

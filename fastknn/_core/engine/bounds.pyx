@@ -193,25 +193,23 @@ cdef inline void take_float(
     )
 
 
-cdef inline vi wide_dot(vi total, const uint8_t* row, const uint8_t* query) noexcept nogil:
-    if NARROW_SUMS:
-        return vi_add(total, bytes_total(bytes_dot(vi_set(0), vi_load(row), vi_load(query))))
-    return bytes_dot(total, vi_load(row), vi_load(query))
-
-
-cdef inline int32_t whole_product(const Probe* probe, const Layout* layout, Py_ssize_t slot) noexcept nogil:
-    """The dot product of a row's whole codes with the query's, which end in zeros."""
-    cdef const uint8_t* codes = <uint8_t*>(record_of(layout, slot) + 1)
-    cdef const uint8_t* query = probe.whole_codes
-    cdef vi even = vi_set(0), odd = vi_set(0)
-    cdef Py_ssize_t j = 0, padded = layout.space.padded
-    while j + 4 * LANES < padded:
-        even = wide_dot(even, codes + j, query + j)
-        odd = wide_dot(odd, codes + j + 4 * LANES, query + j + 4 * LANES)
-        j += 8 * LANES
-    if j < padded:
-        even = wide_dot(even, codes + j, query + j)
-    return <int32_t>(vi_sum(vi_add(even, odd)) - <int64_t>(ROW_OFFSET * probe.whole.total))
+cdef inline void whole_products(
+    int count, const Probe* probe, const Record** records, Py_ssize_t padded, double* out
+) noexcept nogil:
+    """The dot products of `count` <= 4 rows' whole codes with the query's, which end in zeros."""
+    cdef vi[4] sums
+    cdef Py_ssize_t j = 0
+    cdef vi query
+    cdef int i
+    for i in range(count):
+        sums[i] = vi_set(0)
+    while j < padded:
+        query = vi_load(probe.whole_codes + j)
+        for i in range(count):
+            sums[i] = bytes_dot_wide(sums[i], vi_load(<const uint8_t*>(records[i] + 1) + j), query)
+        j += 4 * LANES
+    for i in range(count):
+        out[i] = <int32_t>(vi_sum(sums[i]) - <int64_t>(ROW_OFFSET * probe.whole.total))
 
 
 cdef inline void take_records(

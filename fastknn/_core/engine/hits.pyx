@@ -59,14 +59,24 @@ cdef void serve(Screen* screen, Py_ssize_t may_wait) noexcept nogil:
     cdef double[QUEUE] steps, sizes, errors, products, rows
     cdef uint64_t starts = 1ULL << n  # of each query's run of rows
     cdef const Waiting* waiting
-    cdef const Record* record
+    cdef const Record* records[QUEUE]
     cdef Probe* probe = NULL
     for i in range(n):
         waiting = &screen.queue[(first + i) & (QUEUE - 1)]
         starts |= <uint64_t>(waiting.probe != probe) << i
-        probe, record = waiting.probe, record_of(layout, waiting.slot)
-        steps[i], sizes[i], errors[i] = record.step, record.size, record.error
-        products[i], rows[i] = whole_product(probe, layout, waiting.slot), layout.slots[waiting.slot]
+        probe, records[i] = waiting.probe, record_of(layout, waiting.slot)
+        steps[i], sizes[i], errors[i] = records[i].step, records[i].size, records[i].error
+        rows[i] = layout.slots[waiting.slot]
+    i = 0
+    while i < n:
+        j, probe = first_bit(starts >> (i + 1)) + 1, screen.queue[(first + i) & (QUEUE - 1)].probe
+        if j >= 4:
+            whole_products(4, probe, &records[i], layout.space.padded, &products[i])
+        elif j >= 2:
+            whole_products(2, probe, &records[i], layout.space.padded, &products[i])
+        else:
+            whole_products(1, probe, &records[i], layout.space.padded, &products[i])
+        i += 4 if j >= 4 else min(j, 2)
     i = 0
     while i < n:
         j = min(first_bit(starts >> (i + 1)) + 1, 8)

@@ -7,6 +7,7 @@
 
 cdef enum:
     LEADING = 16  # the components that the partition and its boxes use; m is a multiple of this
+    DEPTH = 2048 // PANEL  # the rows of a matrix whose panel stays in the L1 cache
 
 
 cdef struct Record:
@@ -25,13 +26,15 @@ cdef struct Matrix:
 
 
 cdef inline void multiply_tile(
-    int vectors, Operands* operands, Py_ssize_t n, Py_ssize_t m, float* out
+    int vectors, const Operands* operands, Py_ssize_t w, Py_ssize_t n, Py_ssize_t m, float* out
 ) noexcept nogil:
+    """Add the DEPTH terms from the w-th on to n rows of `out`."""
     cdef vi[TILE] sums
     cdef int q, v
-    for q in range(TILE_QUERIES * vectors):
-        sums[q] = vi_set(0)
-    tile(FLOAT_DOT, vectors, TILE_QUERIES, operands, 0, operands.words, sums)
+    for q in range(TILE_QUERIES):
+        for v in range(vectors):
+            sums[q * vectors + v] = vi_load(out + q * m + v * LANES) if w and q < n else vi_set(0)
+    tile(FLOAT_DOT, vectors, TILE_QUERIES, operands, w, min(w + DEPTH, operands.words), sums)
     for q in range(TILE_QUERIES):
         if q < n:
             for v in range(vectors):
@@ -42,20 +45,22 @@ cdef void multiply(Matrix a, Py_ssize_t start, Py_ssize_t n, Matrix b, float* ou
     """out = a[start : start + n] @ b. The rows of b are contiguous, in multiples of LEADING."""
     cdef const int32_t* queries[TILE_QUERIES]
     cdef Operands operands = Operands(NULL, b.row_step, &queries[0], a.column_step, a.columns, 0, 0)
-    cdef Py_ssize_t i, j = 0, m = b.columns
+    cdef Py_ssize_t i, j, lap, m = b.columns
     cdef int q
-    while j < m:
-        operands.panel = <const int32_t*>b.data + j
-        i = 0
-        while i < n:
-            for q in range(TILE_QUERIES):
-                queries[q] = <const int32_t*>a.data + (start + min(i + q, n - 1)) * a.row_step
-            if j + PANEL <= m:
-                multiply_tile(TILE_VECTORS, &operands, n - i, m, out + i * m + j)
-            else:
-                multiply_tile(LEADING // LANES, &operands, n - i, m, out + i * m + j)
-            i += TILE_QUERIES
-        j += PANEL if j + PANEL <= m else LEADING
+    for lap in range(ceil_div(a.columns, DEPTH)):
+        j = 0
+        while j < m:
+            operands.panel = <const int32_t*>b.data + j
+            i = 0
+            while i < n:
+                for q in range(TILE_QUERIES):
+                    queries[q] = <const int32_t*>a.data + (start + min(i + q, n - 1)) * a.row_step
+                if j + PANEL <= m:
+                    multiply_tile(TILE_VECTORS, &operands, lap * DEPTH, n - i, m, out + i * m + j)
+                else:
+                    multiply_tile(LEADING // LANES, &operands, lap * DEPTH, n - i, m, out + i * m + j)
+                i += TILE_QUERIES
+            j += PANEL if j + PANEL <= m else LEADING
 
 
 cdef enum:

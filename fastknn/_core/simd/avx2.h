@@ -103,6 +103,9 @@ OP vi bytes_dot(vi s, vi row, vi query) {
     return _mm256_add_epi16(s, _mm256_maddubs_epi16(row, query));
 #endif
 }
+OP vi bytes_dot_wide(vi s, vi row, vi query) {
+    return vi_add(s, _mm256_madd_epi16(_mm256_maddubs_epi16(row, query), _mm256_set1_epi16(1)));
+}
 OP vi bytes_add_gaps(vi s, vi a, vi b) {
 #if defined(__GNUC__) && !defined(__clang__)
     vi gaps; /* as in bytes_dot */

@@ -82,6 +82,7 @@ OP vi bytes_dot(vi s, vi row, vi query) {
     return _mm512_dpbusd_epi32(s, row, query);
 #endif
 }
+OP vi bytes_dot_wide(vi s, vi row, vi query) { return bytes_dot(s, row, query); }
 OP vi bytes_add_gaps(vi s, vi a, vi b) {
 #if defined(__GNUC__) && !defined(__clang__) && defined(__AVX512VNNI__)
     vi gaps; /* as in bytes_dot */

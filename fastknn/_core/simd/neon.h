@@ -78,6 +78,7 @@ OP vi vi_max(vi a, vi b) { return vmaxq_s32(a, b); }
 OP vi vi_count_lt(vi s, vi a, vi b) { return vsubq_s32(s, vreinterpretq_s32_u32(vcltq_s32(a, b))); }
 OP int32_t vi_sum(vi a) { return vaddvq_s32(a); }
 OP vi bytes_dot(vi s, vi row, vi query) { return vdotq_s32(s, vreinterpretq_s8_s32(row), vreinterpretq_s8_s32(query)); }
+OP vi bytes_dot_wide(vi s, vi row, vi query) { return bytes_dot(s, row, query); }
 OP vi bytes_add_gaps(vi s, vi a, vi b) {
     return vreinterpretq_s32_u32(vdotq_u32(vreinterpretq_u32_s32(s), vabdq_u8(U8(a), U8(b)), vdupq_n_u8(1)));
 }

@@ -73,6 +73,7 @@ OP int32_t vi_sum(vi a) { return a.i[0] + a.i[1] + a.i[2] + a.i[3]; }
 #define LOW(a) ((int16_t)(uint16_t)(a.h[j] * 256) >> 8)
 OP vi bytes_dot(vi s, vi a, vi b) { EACH(8, h[j] = (int16_t)(s.h[j] + LOW(a) * LOW(b) + (a.h[j] >> 8) * (b.h[j] >> 8))); }
 OP vi bytes_total(vi s) { EACH(4, i[j] = ((int32_t)((uint32_t)s.i[j] << 16) >> 16) + (s.i[j] >> 16)); }
+OP vi bytes_dot_wide(vi s, vi a, vi b) { return vi_add(s, bytes_total(bytes_dot(vi_set(0), a, b))); }
 OP vi bytes_max(vi a, vi b) { EACH(16, u[j] = GREATER(a.u[j], b.u[j])); }
 OP vi bytes_gap(vi a, vi b) { EACH(16, u[j] = GREATER(a.u[j], b.u[j]) - LESSER(a.u[j], b.u[j])); }
 OP vi halves_of(vi a) { EACH(8, h[j] = (int16_t)((a.h[j] & 255) + ((uint16_t)a.h[j] >> 8))); }
