@@ -80,6 +80,7 @@ cdef extern from "simd/simd.h" nogil:
     void vi_store(void* p, vi a)
     vi vi_add(vi a, vi b)  # wraps around
     vi vi_or(vi a, vi b)
+    vi vi_xor(vi a, vi b)
     vi vi_min(vi a, vi b)
     vi vi_max(vi a, vi b)
     vi vi_count_lt(vi total, vi a, vi b)  # total + 1 where a < b, else total
@@ -89,6 +90,7 @@ cdef extern from "simd/simd.h" nogil:
     vi bytes_dot_wide(vi total, vi row, vi query)  # bytes_dot, but always into int32
     vi bytes_add_gaps(vi total, vi a, vi b)  # adds each pair of lanes' eight |a - b|; unsigned, as below
     vi gaps_total(vi first, vi second)  # of two such totals: a lane for each pair, in order
+    vi bytes_add_squares(vi total, vi a)  # adds each lane's four
     vi bytes_max(vi a, vi b)
     vi bytes_gap(vi a, vi b)  # |a - b|
     vi bytes_greatest(vi a)  # each lane's largest byte

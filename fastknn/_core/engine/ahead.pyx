@@ -24,6 +24,14 @@ cdef inline void look_ahead(Ahead* ahead, int i, const Rows* rows, Py_ssize_t ro
     prefetch_ends(rows, row)
 
 
+cdef inline void stream_ahead(Ahead* ahead, const Rows* rows, Py_ssize_t first) noexcept nogil:
+    """For a scan that has come to the 8 adjacent rows from `first`."""
+    cdef int i
+    ahead.pace = rows.item_size
+    for i in range(8):
+        ahead.rows[i] = rows.data + (first + i + 4) * rows.row_step + 8192
+
+
 cdef inline void fetch_column(const Ahead* ahead, int first, int count, Py_ssize_t j) noexcept nogil:
     cdef int i
     for i in range(count if ahead else 0):

@@ -25,6 +25,13 @@ cdef void load_batch(const Request* request, Desk* desk, Py_ssize_t start, Py_ss
         desk.n_active += not pool.is_zero
 
 
+cdef inline void turn_to(Desk* desk, const Layout* layout) noexcept nogil:
+    cdef Py_ssize_t q
+    desk.bench.layout, desk.bench.in_integers = layout, sums_in_integers(layout, &desk.bench.queries.traits)
+    for q in range(desk.n_active if desk.bench.in_integers else 0):
+        store_as_bytes(layout, desk.active[q].values, desk.active[q].bytes)
+
+
 cdef bint settle_batch(Desk* desk) noexcept nogil:
     """False if it was interrupted, which leaves offers that no other segment may meet."""
     cdef Py_ssize_t q = 0, n = desk.n_active
@@ -42,7 +49,7 @@ cdef void scan_share(const Request* request, Desk* desk, Py_ssize_t start, Py_ss
     desk.scanned += n * (stop - start)
     for q in range(n):
         desk.active[q].trigger = min(desk.bench.limit, 2 * request.k)
-    if desk.skims and n <= MOST_SKIMMED and pays_to_skim(layout, stop - start, n, wanted(request)):
+    if desk.skims and n <= MOST_SKIMMED and starts_by_skim(&desk.bench, stop - start, n, wanted(request)):
         desk.bench.exact_keys = False
         start = skim_rows(desk.active, n, wanted(request), layout, start, stop, desk.scan_room)
         if not settle_batch(desk):
@@ -80,7 +87,8 @@ cdef void search_batch(
     cdef Py_ssize_t i, n = desk.n_active
     cdef Way way
     for i in range(request.n_layouts if n else 0):
-        layout = desk.bench.layout = request.layouts + i
+        layout = request.layouts + i
+        turn_to(desk, layout)
         way = way_for(request, layout)
         desk.bench.exact_keys = way != SCREEN and layout.space.family < MINKOWSKI
         desk.bench.patience = request.k // 2 if way != SCAN else request.k + 8  # a scan's offers cost little
@@ -107,6 +115,7 @@ cdef void meet_pairs(void* context, Py_ssize_t item, int thread) noexcept nogil:
 cdef void collect_batch(const Request* request, Desk* desk) noexcept nogil:
     cdef Py_ssize_t q
     desk.bench.caution, desk.bench.exact_keys = min(request.post.caution, 0.5), False  # below 1: a guess
+    turn_to(desk, request.layouts)
     for q in range(desk.n_active):
         collect(request.post, desk.active[q])
     settle_batch(desk)

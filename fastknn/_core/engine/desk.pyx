@@ -93,13 +93,14 @@ cdef Py_ssize_t furnish(const Request* request, Desk* desk, char* base) noexcept
     cdef Py_ssize_t i, batch = request.batch, depth = 0, m = 0, k = wanted(request), masks = 0
     cdef Py_ssize_t limit, waiting, room, lines, letters = request.post.room if request.post else 0
     cdef Py_ssize_t scans = 0, skims = 0  # bytes
-    cdef bint screens = request.post != NULL
+    cdef bint screens = request.post != NULL, in_integers = False
     cdef Skim sketch
     cdef Pool pool
     desk.skims = False
     for i in range(request.n_layouts):
         layout = request.layouts + i
         depth, m = max(depth, layout.tree.depth), max(m, layout.projection.m)
+        in_integers |= sums_in_integers(layout, &request.queries.rows.traits)
         screens |= way_for(request, layout) == SCREEN
         if way_for(request, layout) == SCAN:
             scans, skims = 8 * scan_room(space, batch), max(skims, carve_skim(&sketch, layout, batch, NULL))
@@ -112,7 +113,7 @@ cdef Py_ssize_t furnish(const Request* request, Desk* desk, char* base) noexcept
             masks = max(masks, request.layouts[i].rows.n)
     carve(&cursor, sizeof(Desk))
     desk.bench = Bench(
-        request.layouts, False, 1, <double*>carve(&cursor, 64 * space.padded),
+        request.layouts, False, False, 1, <double*>carve(&cursor, 64 * space.padded),
         <uint64_t*>carve(&cursor, 8 * masks),
         <double*>carve(&cursor, 8 * (sort_spare(room) + 2 * letters + lines)),  # see follow_tickets
         <int32_t*>carve(&cursor, 4 * LANES * lines), lines, Backoff(0, 0), request.groups, request.k,
@@ -136,6 +137,7 @@ cdef Py_ssize_t furnish(const Request* request, Desk* desk, char* base) noexcept
     for i in range(batch):
         pool.values = <double*>carve(&cursor, 8 * space.padded)
         pool.point = <double*>carve(&cursor, 64) if space.family == HAVERSINE else pool.values
+        pool.bytes = <uint8_t*>carve(&cursor, space.padded * in_integers)
         pool.low, pool.high = <double*>carve(&cursor, 8 * waiting), <double*>carve(&cursor, 8 * waiting)
         pool.rows = <double*>carve(&cursor, 8 * waiting)
         pool.distances, pool.found = <double*>carve(&cursor, 8 * room), <double*>carve(&cursor, 8 * room)

@@ -2,7 +2,7 @@
 
     build:  intake --> segment --> repeats --> tree,  or  project --> cells --> pack
 
-                               +--> scan     float64 lanes: every row, or the nearest leaves ---+
+                               +--> scan     exact sums: every row, or the nearest leaves ------+
                                +--> flock    the nearest leaves, for 16 queries at once --------+
     query:  search --> batch --+--> skim     float32: every row, for few queries or rows -------+--> pool
                                +--> podium   float32: a small table, for many queries ----------+
@@ -10,9 +10,9 @@
                                +--> pairs    query_self: sweep, but each pair only once --------+
 
 Everything left of the pool only bounds a row's *key*: its distance, squared for the Euclidean family.
-The pool turns the few that remain into exact distances (measure, metrics) and sorts them (order, network).
-A call chooses among the searches by their costs (ways), each thread has its own memory for them (desk),
-equal queries share one answer (echo), and answers within a radius are collected and joined (ledger).
+The pool turns the few that remain into exact distances (measure, metrics, integers) and sorts them
+(order, network). A call chooses among the searches by their costs (ways), each thread has its own memory for
+them (desk), equal queries share one answer (echo), and answers within a radius are joined (ledger).
 The parts are included rather than cimported, so that the C compiler can inline across them.
 """
 
@@ -49,6 +49,7 @@ include "steps.pyx"
 include "codes.pyx"
 include "segment.pyx"
 include "points.pyx"
+include "integers.pyx"
 include "repeats.pyx"
 include "project.pyx"
 include "route.pyx"

@@ -127,6 +127,8 @@ cdef void measure_by_pool(Pool** pools, Py_ssize_t n_pools) noexcept nogil:
             if layout.space.family >= MINKOWSKI:
                 for j in range(i, i + n):
                     pool.distances[j] = measure_row(pool, <Py_ssize_t>pool.found[j])
+            elif bench.in_integers:
+                integer_norms(layout, pool.found + i, n, pool.bytes, ahead, pool.distances + i)
             else:
                 kind = find_points(layout, pool.found + i, n, False, bench.values, sources)
                 vd_store(
@@ -196,7 +198,7 @@ cdef void measure(Pool** pools, Py_ssize_t n_pools, Py_ssize_t listed) noexcept 
     cdef Pool* pool
     cdef Py_ssize_t q
     bench.measured += listed
-    if shares_rows(bench.layout, listed):
+    if shares_rows(bench.layout, listed) and not bench.in_integers:
         measure_by_row(pools, n_pools)
     else:
         measure_by_pool(pools, n_pools)

@@ -19,6 +19,7 @@ cdef enum:
 cdef struct Bench:
     const Layout* layout  # the segment being searched
     bint exact_keys  # offers carry the contract's own sums, not bounds
+    bint in_integers  # the pools have their `bytes` for this segment: see integers.pyx
     double caution  # the share of a byte code's worst error that upper bounds allow for: 1, or a guess
     double* values  # room for 8 rows. Any offer may overwrite it
     uint64_t* masks  # one for each row, if `shares_rows` can come true
@@ -53,6 +54,7 @@ cdef struct Pool:
     int32_t home  # its leaf in the first segment, or -1
     double* values  # the query, as the metrics take it
     double* point
+    uint8_t* bytes
 
 
 cdef inline int traits_of_pairs(const Bench* bench) noexcept nogil:

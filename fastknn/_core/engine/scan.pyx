@@ -1,5 +1,5 @@
-# The float64 searches: a tree's nearest leaves, or every row. Both sum in the contract's order, so for
-# all metrics but Minkowski and haversine the keys that they offer are exact.
+# The searches without bounds: a tree's nearest leaves, or every row. They sum in integers or in the
+# contract's order, so for all metrics but Minkowski and haversine the keys they offer are exact.
 
 cdef enum:
     BLOCK_VECTORS = 4
@@ -288,9 +288,8 @@ cdef void scan_by_row(
     cdef Kind kind
     cdef vd norms
     if is_streamed(layout) and scans_in_place(layout, n_pools):
-        ahead, later.pace = &later, layout.rows.item_size
-        for i in range(8):
-            later.rows[i] = layout.rows.data + (first + i + 4) * layout.rows.row_step + 8192
+        ahead = &later
+        stream_ahead(ahead, &layout.rows, first)
     for i in range(8):
         rows[i] = member(layout, first + min(i, n - 1))
     kind = find_points(layout, rows, 8, n_pools >= POINTS_TOGETHER, room, sources)
@@ -307,12 +306,32 @@ cdef void scan_by_row(
         offer_eight(pools[q], norms, rows, n)
 
 
+cdef void scan_in_integers(
+    Pool** pools, Py_ssize_t n_pools, const Layout* layout, Py_ssize_t first, Py_ssize_t n
+) noexcept nogil:
+    """Up to BLOCK rows, which stay in the cache while the queries go by."""
+    cdef double[BLOCK] rows, norms
+    cdef Py_ssize_t i, q
+    cdef Ahead later
+    cdef Ahead* ahead = &later if is_streamed(layout) else NULL
+    for i in range(BLOCK):
+        rows[i] = member(layout, first + min(i, n - 1))
+    for q in range(n_pools):
+        for i in range(0, n, 8):
+            if ahead:
+                stream_ahead(ahead, &layout.rows, first + i)
+            integer_norms(layout, &rows[i], 8, pools[q].bytes, ahead, &norms[i])
+        for i in range(0, n, 8):
+            offer_eight(pools[q], vd_load(&norms[i]), &rows[i], n - i)
+        ahead = NULL
+
+
 cdef void search_rows(
     Pool** pools, Py_ssize_t n_pools, const Layout* layout, Py_ssize_t start, Py_ssize_t stop, double* room
 ) noexcept nogil:
     """Offer the members from start to stop to every pool, reading each once."""
-    cdef bint by_column = goes_by_column(&layout.space, n_pools)
-    cdef Py_ssize_t step = scan_rows(&layout.space) if by_column else 8, work = 0, q
+    cdef bint in_integers = pools[0].bench.in_integers, by_column = goes_by_column(&layout.space, n_pools)
+    cdef Py_ssize_t step = BLOCK if in_integers else scan_rows(&layout.space) if by_column else 8, work = 0, q
     while start < stop:
         # k rows at distance 0 leave no place for a later row: such a query is done, and moves to the end.
         for q in range(n_pools - 1, -1, -1):
@@ -321,7 +340,9 @@ cdef void search_rows(
                 pools[q], pools[n_pools] = pools[n_pools], pools[q]
         if n_pools == 0:
             return
-        if by_column:
+        if in_integers:
+            scan_in_integers(pools, n_pools, layout, start, min(step, stop - start))
+        elif by_column:
             scan_by_column(pools, n_pools, layout, start, min(step, stop - start), room)
         else:
             scan_by_row(pools, n_pools, layout, start, min(step, stop - start), room)

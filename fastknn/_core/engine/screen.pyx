@@ -157,7 +157,8 @@ cdef void visit(Screen* screen, const Cell* cell, Probe** probes, Py_ssize_t n) 
             screen_group(BYTE_LARGEST, screen, cell, probes, count)
         # A doubt costs little until it has to be measured, and a burst of measuring may be for older offers.
         wasted = min(screen.doubtful, bench.measured - measured)
-        if 4 * cell.n > layout.n_members and not keys_are_whole(bench):  # few rows are left to settle it
+        # Few rows are left to settle it; but small integers are quick to measure, or need no measuring.
+        if 4 * cell.n > layout.n_members and not has_range(&layout.rows.traits):
             for q in range(count):
                 wasted += max(0, probes[q].pool.count - 2 * bench.k)
         probes += count

@@ -23,9 +23,20 @@ cdef inline double cycles_to_skim(const Layout* layout, Py_ssize_t n_queries) no
     return (ceil_div(batch, LANES) * tile + (0 if skims_in_place(layout) else 6 + d / 4)) / batch
 
 
+cdef inline double cycles_in_integers(const Layout* layout) noexcept nogil:
+    """The same where the rows are bytes, and the queries are presumed to be."""
+    cdef double each = 0.7 if layout.space.norm == SQUARES else 0.45
+    return 15 + layout.space.d * each / LANES if holds_bytes(layout) else INFINITY
+
+
+cdef inline double cycles_in_float64(const Layout* layout) noexcept nogil:
+    """To measure one row."""
+    return 25 + layout.space.d * (0.1 + 3.2 / LANES)
+
+
 cdef inline double cycles_to_measure(const Layout* layout, bint is_known) noexcept nogil:
     """For each row that bounds leave. They may have pinned its key down."""
-    return 25 + (0 if is_known else layout.space.d * (0.1 + 3.2 / LANES))
+    return 25 if is_known else min(cycles_in_float64(layout), 30 + cycles_in_integers(layout))
 
 
 cdef inline double cost_of_skim(
@@ -51,12 +62,22 @@ cdef inline bint pays_to_skim(
     return layout.eager or d > 1 and cost_of_skim(layout, n, n_queries, k) < n * scan
 
 
+cdef inline bint starts_by_skim(
+    const Bench* bench, Py_ssize_t n, Py_ssize_t n_queries, Py_ssize_t k
+) noexcept nogil:
+    """Now that the queries are known, and so whether they can be scanned in integers."""
+    if bench.in_integers and not bench.layout.eager:
+        return cost_of_skim(bench.layout, n, n_queries, k) < n * cycles_in_integers(bench.layout)
+    return pays_to_skim(bench.layout, n, n_queries, k)
+
+
 cdef inline double cost_unbuilt(
     const Layout* layout, Py_ssize_t n, Py_ssize_t n_queries, Py_ssize_t k
 ) noexcept nogil:
+    cdef double cost = n * cycles_to_scan(layout)
     if pays_to_skim(layout, n, n_queries, k):
-        return cost_of_skim(layout, n, n_queries, k)
-    return n * cycles_to_scan(layout)
+        cost = cost_of_skim(layout, n, n_queries, k)
+    return min(cost, n * cycles_in_integers(layout))
 
 
 cdef inline double cost_of_screen(const Layout* layout, Py_ssize_t n, Py_ssize_t k) noexcept nogil:
@@ -81,7 +102,7 @@ cdef inline double cost_of_ranks(const Layout* layout, Py_ssize_t n_queries, Py_
     """On a podium."""
     cdef double d = layout.space.d, tile = d * (0.6 if layout.space.norm == SQUARES else 1.1)
     cdef double lanes = round_up(n_queries, HEAT) * (tile + 1.5 + 0.55 * places_for(k)) / LANES
-    return layout.n_members * lanes / n_queries + k * cycles_to_measure(layout, False)
+    return layout.n_members * lanes / n_queries + k * cycles_in_float64(layout)
 
 
 cdef inline double cost_of_pool(Py_ssize_t k) noexcept nogil:
@@ -93,7 +114,7 @@ cdef inline double cost_once_built(const Layout* layout, Py_ssize_t k) noexcept 
     """What a podium has to beat on a small table: a tree, or else the screen."""
     cdef double d = layout.space.d
     if d <= TREE_COLUMNS or layout.tree.n_nodes and not layout.n_cells:
-        return min(130 + d * d * (18 + k / 3.0), 600 + 80 * k) + k * cycles_to_measure(layout, False)
+        return min(130 + d * d * (18 + k / 3.0), 600 + 80 * k) + k * cycles_in_float64(layout)
     return cost_of_pool(k) + cost_of_screen(layout, layout.n_members, k)
 
 
@@ -111,6 +132,7 @@ cdef inline bint pays_to_rank(
     if not (layout.n_cells or layout.tree.n_nodes):
         others += cycles_to_build(layout, n) / n_queries
     others = min(others, cost_of_pool(k) + cost_of_skim(layout, n, n_queries, k))
+    others = min(others, cost_of_pool(k) + n * cycles_in_integers(layout))
     return cost_of_ranks(layout, n_queries, k) + reading / n_queries < others
 
 

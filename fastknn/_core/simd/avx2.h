@@ -85,6 +85,7 @@ OP vi vi_load(const void *p) { return _mm256_loadu_si256((const vi *)p); }
 OP void vi_store(void *p, vi a) { _mm256_storeu_si256((vi *)p, a); }
 OP vi vi_add(vi a, vi b) { return _mm256_add_epi32(a, b); }
 OP vi vi_or(vi a, vi b) { return _mm256_or_si256(a, b); }
+OP vi vi_xor(vi a, vi b) { return _mm256_xor_si256(a, b); }
 OP vi vi_min(vi a, vi b) { return _mm256_min_epi32(a, b); }
 OP vi vi_max(vi a, vi b) { return _mm256_max_epi32(a, b); }
 OP vi vi_count_lt(vi s, vi a, vi b) { return _mm256_sub_epi32(s, _mm256_cmpgt_epi32(b, a)); }
@@ -127,6 +128,10 @@ OP vi bytes_total(vi s) {
 #else
     return _mm256_madd_epi16(s, _mm256_set1_epi16(1));
 #endif
+}
+OP vi bytes_add_squares(vi s, vi a) {
+    vi even = _mm256_and_si256(a, _mm256_set1_epi16(255)), odd = _mm256_srli_epi16(a, 8);
+    return vi_add(s, vi_add(_mm256_madd_epi16(even, even), _mm256_madd_epi16(odd, odd)));
 }
 OP vi bytes_max(vi a, vi b) { return _mm256_max_epu8(a, b); }
 OP vi bytes_gap(vi a, vi b) { return _mm256_or_si256(_mm256_subs_epu8(a, b), _mm256_subs_epu8(b, a)); }

@@ -69,6 +69,7 @@ OP vi vi_load(const void *p) { return _mm512_loadu_si512(p); }
 OP void vi_store(void *p, vi a) { _mm512_storeu_si512(p, a); }
 OP vi vi_add(vi a, vi b) { return _mm512_add_epi32(a, b); }
 OP vi vi_or(vi a, vi b) { return _mm512_or_si512(a, b); }
+OP vi vi_xor(vi a, vi b) { return _mm512_xor_si512(a, b); }
 OP vi vi_min(vi a, vi b) { return _mm512_min_epi32(a, b); }
 OP vi vi_max(vi a, vi b) { return _mm512_max_epi32(a, b); }
 OP vi vi_count_lt(vi s, vi a, vi b) { return _mm512_mask_add_epi32(s, _mm512_cmplt_epi32_mask(a, b), s, vi_set(1)); }
@@ -96,6 +97,10 @@ OP vi gaps_total(vi a, vi b) {
     return _mm512_permutex2var_epi32(a, _mm512_set_epi32(30, 28, 26, 24, 22, 20, 18, 16, 14, 12, 10, 8, 6, 4, 2, 0), b);
 }
 OP vi bytes_total(vi s) { return s; }
+OP vi bytes_add_squares(vi s, vi a) {
+    vi even = _mm512_and_si512(a, _mm512_set1_epi16(255)), odd = _mm512_srli_epi16(a, 8);
+    return vi_add(s, vi_add(_mm512_madd_epi16(even, even), _mm512_madd_epi16(odd, odd)));
+}
 OP vi bytes_max(vi a, vi b) { return _mm512_max_epu8(a, b); }
 OP vi bytes_gap(vi a, vi b) { return _mm512_or_si512(_mm512_subs_epu8(a, b), _mm512_subs_epu8(b, a)); }
 OP vi bytes_greatest(vi a) {

@@ -73,6 +73,7 @@ OP vi vi_load(const void *p) { return vreinterpretq_s32_u8(vld1q_u8((const uint8
 OP void vi_store(void *p, vi a) { vst1q_u8((uint8_t *)p, U8(a)); }
 OP vi vi_add(vi a, vi b) { return vreinterpretq_s32_u32(vaddq_u32(vreinterpretq_u32_s32(a), vreinterpretq_u32_s32(b))); }
 OP vi vi_or(vi a, vi b) { return vorrq_s32(a, b); }
+OP vi vi_xor(vi a, vi b) { return veorq_s32(a, b); }
 OP vi vi_min(vi a, vi b) { return vminq_s32(a, b); }
 OP vi vi_max(vi a, vi b) { return vmaxq_s32(a, b); }
 OP vi vi_count_lt(vi s, vi a, vi b) { return vsubq_s32(s, vreinterpretq_s32_u32(vcltq_s32(a, b))); }
@@ -84,6 +85,7 @@ OP vi bytes_add_gaps(vi s, vi a, vi b) {
 }
 OP vi gaps_total(vi a, vi b) { return vpaddq_s32(a, b); }
 OP vi bytes_total(vi s) { return s; }
+OP vi bytes_add_squares(vi s, vi a) { return vreinterpretq_s32_u32(vdotq_u32(vreinterpretq_u32_s32(s), U8(a), U8(a))); }
 OP vi bytes_max(vi a, vi b) { return vreinterpretq_s32_u8(vmaxq_u8(U8(a), U8(b))); }
 OP vi bytes_gap(vi a, vi b) { return vreinterpretq_s32_u8(vabdq_u8(U8(a), U8(b))); }
 OP vi bytes_greatest(vi a) {

@@ -66,6 +66,7 @@ OP vi vi_load(const void *p) { vi r; memcpy(&r, p, 16); return r; }
 OP void vi_store(void *p, vi a) { memcpy(p, &a, 16); }
 OP vi vi_add(vi a, vi b) { EACH(4, i[j] = (int32_t)((uint32_t)a.i[j] + (uint32_t)b.i[j])); }
 OP vi vi_or(vi a, vi b) { EACH(4, i[j] = a.i[j] | b.i[j]); }
+OP vi vi_xor(vi a, vi b) { EACH(4, i[j] = a.i[j] ^ b.i[j]); }
 OP vi vi_min(vi a, vi b) { EACH(4, i[j] = LESSER(a.i[j], b.i[j])); }
 OP vi vi_max(vi a, vi b) { EACH(4, i[j] = GREATER(a.i[j], b.i[j])); }
 OP vi vi_count_lt(vi s, vi a, vi b) { EACH(4, i[j] = s.i[j] + (a.i[j] < b.i[j])); }
@@ -77,6 +78,9 @@ OP vi bytes_dot_wide(vi s, vi a, vi b) { return vi_add(s, bytes_total(bytes_dot(
 OP vi bytes_max(vi a, vi b) { EACH(16, u[j] = GREATER(a.u[j], b.u[j])); }
 OP vi bytes_gap(vi a, vi b) { EACH(16, u[j] = GREATER(a.u[j], b.u[j]) - LESSER(a.u[j], b.u[j])); }
 OP vi halves_of(vi a) { EACH(8, h[j] = (int16_t)((a.h[j] & 255) + ((uint16_t)a.h[j] >> 8))); }
-OP vi bytes_add_gaps(vi s, vi a, vi b) { return vi_add(s, bytes_total(halves_of(bytes_gap(a, b)))); }
+OP vi add_halves(vi s, vi a) { EACH(4, i[j] = (int32_t)((uint32_t)s.i[j] + (a.i[j] & 65535) + ((uint32_t)a.i[j] >> 16))); }
+OP vi bytes_add_gaps(vi s, vi a, vi b) { return add_halves(s, halves_of(bytes_gap(a, b))); }
+OP vi squares_of(vi a, int at) { EACH(8, h[j] = (int16_t)(((uint16_t)a.h[j] >> at & 255) * ((uint16_t)a.h[j] >> at & 255))); }
+OP vi bytes_add_squares(vi s, vi a) { return add_halves(add_halves(s, squares_of(a, 0)), squares_of(a, 8)); }
 OP vi gaps_total(vi a, vi b) { vi r = {{a.i[0] + a.i[1], a.i[2] + a.i[3], b.i[0] + b.i[1], b.i[2] + b.i[3]}}; return r; }
 OP vi bytes_greatest(vi a) { EACH(4, i[j] = GREATER(GREATER(a.u[4 * j], a.u[4 * j + 1]), GREATER(a.u[4 * j + 2], a.u[4 * j + 3]))); }
