@@ -14,8 +14,10 @@ PLATFORM = sysconfig.get_platform().lower()
 
 # Instruction set -> its flags for (GCC or Clang, MSVC). cpu.pyx probes for the same features.
 AVX2 = ["-mavx2", "-mfma", "-mf16c"]
+AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
 X86 = {
-    "avx512": ([*AVX2, *(f"-mavx512{part}" for part in ("f", "bw", "dq", "vl", "vnni"))], ["/arch:AVX512"]),
+    "avx512": ([*AVX512, "-mavx512vnni"], ["/arch:AVX512"]),
+    "avx512bw": (AVX512, ["/arch:AVX512"]),
     "avx2": (AVX2, ["/arch:AVX2"]),
 }
 ARM = {"neon": (["-march=armv8.2-a+dotprod"], [])}

@@ -5,6 +5,23 @@ cd "$(dirname "$0")/.."
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
+# The engines that this CPU can run.
+native_isas() {
+    python -c "import fastknn; print(*fastknn.runtime_info()['available_isas'])"
+}
+
+# Moves to a copy of the source that has only the engines named, as each takes minutes to build.
+enter_source() {
+    local file isa
+    mkdir "$scratch/source"
+    cp -r .ci fastknn tests setup.py pyproject.toml README.md "$scratch/source"
+    cd "$scratch/source"
+    for file in fastknn/_core/engine_*.pyx; do
+        isa=$(basename "${file##*_}" .pyx)
+        [[ " $* " == *" $isa "* ]] || rm "$file"
+    done
+}
+
 # Builds the package away from the checkout, puts the tests beside it, and moves there.
 # Arguments go to `setup.py build`.
 enter_build() {

@@ -24,7 +24,7 @@ def main(expected):
     X, y = np.arange(20.0).reshape(10, 2), np.arange(10) // 5
     assert fastknn.KNNClassifier("auto", n_components=1).fit(X, y).score(X, y) >= 0.9
 
-    for isa in sorted({"avx512", "avx2", "neon"} - set(expected)):
+    for isa in sorted({"avx512", "avx512bw", "avx2", "neon"} - set(expected)):
         os.environ["FASTKNN_ISA"] = isa
         with np.testing.assert_raises_regex(ImportError, f"FASTKNN_ISA is '{isa}'"):
             importlib.reload(_runtime)

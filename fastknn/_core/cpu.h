@@ -19,10 +19,13 @@ static int has(int leaf, int reg, unsigned bits) {
 }
 /* FMA, POPCNT, OSXSAVE, AVX and F16C; XMM and YMM state; AVX2. */
 static int has_avx2(void) { return has(1, 2, 1u << 12 | 1u << 23 | 7u << 27) && (saved_state() & 6) == 6 && has(7, 1, 1u << 5); }
-/* Mask and ZMM state; F, DQ, BW and VL; VNNI. */
-static int has_avx512(void) { return has_avx2() && (saved_state() & 0xE0) == 0xE0 && has(7, 1, 3u << 16 | 3u << 30) && has(7, 2, 1u << 11); }
+/* Mask and ZMM state; F, DQ, BW and VL. */
+static int has_avx512bw(void) { return has_avx2() && (saved_state() & 0xE0) == 0xE0 && has(7, 1, 3u << 16 | 3u << 30); }
+/* VNNI too. */
+static int has_avx512(void) { return has_avx512bw() && has(7, 2, 1u << 11); }
 #else
 static int has_avx2(void) { return 0; }
+static int has_avx512bw(void) { return 0; }
 static int has_avx512(void) { return 0; }
 #endif
 

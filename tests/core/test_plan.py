@@ -88,9 +88,9 @@ def test_many_queries_build_only_where_bytes_beat_float32(n, k, builds):
 @pytest.mark.parametrize("copies", [1, 12])
 def test_large_k_scans_past_the_cells(metric, copies):
     """No forced path does: each uses what it has built."""
-    X, Q = sample("normal", 40, n=2400 // copies, n_queries=20)
+    X, Q = sample("normal", 40, n=4800 // copies, n_queries=20)
     X = np.tile(X, (copies, 1))
-    index = check_query(X, Q, 800, metric, index=Index(X, metric=metric, n_jobs=1).prepare())
+    index = check_query(X, Q, 1600, metric, index=Index(X, metric=metric, n_jobs=1).prepare())
     assert is_built(index)
     assert index._state[0].work[0] == len(Q) * len(X) // copies
 
@@ -311,7 +311,7 @@ def test_many_tied_rows_with_many_copies(force, k):
 @pytest.mark.parametrize("dtype", [np.uint8, np.int64, np.float32])
 def test_small_integers_need_no_measuring(isa, metric, dtype):
     """With 16-bit sums, Euclidean codes span only 44 values."""
-    span = 44 if metric == "euclidean" and isa.__name__.endswith(("avx2", "portable")) else 100
+    span = 44 if metric == "euclidean" and isa.__name__.endswith(("avx512bw", "avx2", "portable")) else 100
     data = np.random.default_rng(0).integers(span, size=(N + QUERIES, 40)).astype(dtype)
     looked, measured = work(Index(data[:N], metric=metric, n_jobs=1), data[N:])
     assert looked > 0

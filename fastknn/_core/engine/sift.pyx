@@ -22,6 +22,7 @@ cdef inline bint is_gated(Operation op) noexcept nogil:
     """Whether a tile's sums are tested in their registers, and stored only if a row passes.
 
     A tile of fewer rows is too short for that: the next one would stall behind the test's chain of waits.
+    Narrow sums can neither start with the bonus nor be tested before their last lap.
     """
     return PANEL == SPAN and op == BYTE_DOT and not NARROW_SUMS
 

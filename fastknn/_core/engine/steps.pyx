@@ -109,16 +109,20 @@ cdef inline Py_ssize_t lap_room(Py_ssize_t padded) noexcept nogil:
 cdef inline void start_laps(uint8_t* codes, Py_ssize_t padded) noexcept nogil:
     """Before a query's codes, write for each lap the two narrow sums that cancel the rows' offset.
 
-    A vector of zeros must follow the codes.
+    A vector of zeros must follow the codes. If a lap is shorter than a vector, the lanes past it add nothing.
     """
     cdef Py_ssize_t j = 0, stop, lap = 4 * lap_words(padded)
     cdef uint32_t* start = <uint32_t*>codes
     cdef uint32_t low, both
+    cdef uint32_t[LANES] offsets
     cdef vi sums
+    cdef int i
+    for i in range(LANES):
+        offsets[i] = ROW_OFFSET * 0x01010101U * (4 * i < lap)
     while j < padded:
         sums, stop, start = vi_set(0), min(j + lap, padded), start - 1
         while j < stop:
-            sums = bytes_dot(sums, vi_set(ROW_OFFSET * 0x01010101U), vi_load(codes + j))
-            j += 4 * LANES
+            sums = bytes_dot(sums, vi_load(offsets), vi_load(codes + j))
+            j += min(4 * LANES, lap)
         low, both = -vi_sum(sums), -vi_sum(bytes_total(sums))
         start[0] = (both - low) << 16 | low & 0xFFFF

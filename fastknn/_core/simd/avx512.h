@@ -1,8 +1,7 @@
-/* AVX-512 with VNNI. The tile's 24 sums, 4 row vectors and a query word fit the 32 registers. */
+/* AVX-512, with or without VNNI. The tile's 24 sums, 4 row vectors and a query word fit the 32 registers. */
 #include <immintrin.h>
 
-enum { LANES = 16, TILE_VECTORS = 4, TILE_QUERIES = 6, ROW_RANGE = 127, ROW_OFFSET = 128, NARROW_SUMS = 0 };
-enum { FUSED = 1 };
+enum { LANES = 16, TILE_VECTORS = 4, TILE_QUERIES = 6, FUSED = 1 };
 typedef __m512d vd;
 typedef __m512 vf;
 typedef __m512i vi;
@@ -74,29 +73,29 @@ OP vi vi_min(vi a, vi b) { return _mm512_min_epi32(a, b); }
 OP vi vi_max(vi a, vi b) { return _mm512_max_epi32(a, b); }
 OP vi vi_count_lt(vi s, vi a, vi b) { return _mm512_mask_add_epi32(s, _mm512_cmplt_epi32_mask(a, b), s, vi_set(1)); }
 OP int32_t vi_sum(vi a) { return _mm512_reduce_add_epi32(a); }
-OP vi bytes_dot(vi s, vi row, vi query) {
-#if defined(__GNUC__) && !defined(__clang__) && defined(__AVX512VNNI__)
-    /* With the intrinsic, GCC 12 copies each sum to another register and back, and the tile spills. */
-    __asm__("vpdpbusd %2, %1, %0" : "+v"(s) : "v"(row), "v"(query));
-    return s;
+
+/* With the intrinsics, GCC 12 copies each sum to another register and back, or holds back the additions, and the tile spills. */
+#if defined(__GNUC__) && !defined(__clang__) && defined(__AVX512BW__)
+#define INTO_SUM(intrinsics, code, ...) __asm__(code : __VA_ARGS__ : [a] "v"(a), [b] "v"(b)); return s
 #else
-    return _mm512_dpbusd_epi32(s, row, query);
+#define INTO_SUM(intrinsics, ...) return intrinsics
 #endif
-}
+#define IN_TWO_STEPS(intrinsics, term, add) vi t; INTO_SUM(intrinsics, term " %[b], %[a], %1; " add " %1, %0, %0", "+v"(s), "=&v"(t))
+#ifdef FASTKNN_AVX512BW
+enum { ROW_RANGE = 63, ROW_OFFSET = 64, NARROW_SUMS = 1 }; /* as in avx2.h */
+OP vi bytes_dot(vi s, vi a, vi b) { IN_TWO_STEPS(_mm512_add_epi16(s, _mm512_maddubs_epi16(a, b)), "vpmaddubsw", "vpaddw"); }
+OP vi bytes_total(vi s) { return _mm512_madd_epi16(s, _mm512_set1_epi16(1)); }
+OP vi bytes_dot_wide(vi s, vi row, vi query) { return vi_add(s, bytes_total(_mm512_maddubs_epi16(row, query))); }
+#else
+enum { ROW_RANGE = 127, ROW_OFFSET = 128, NARROW_SUMS = 0 };
+OP vi bytes_dot(vi s, vi a, vi b) { INTO_SUM(_mm512_dpbusd_epi32(s, a, b), "vpdpbusd %[b], %[a], %0", "+v"(s)); }
+OP vi bytes_total(vi s) { return s; }
 OP vi bytes_dot_wide(vi s, vi row, vi query) { return bytes_dot(s, row, query); }
-OP vi bytes_add_gaps(vi s, vi a, vi b) {
-#if defined(__GNUC__) && !defined(__clang__) && defined(__AVX512VNNI__)
-    vi gaps; /* as in bytes_dot */
-    __asm__("vpsadbw %3, %2, %1; vpaddd %1, %0, %0" : "+v"(s), "=&v"(gaps) : "v"(a), "v"(b));
-    return s;
-#else
-    return vi_add(s, _mm512_sad_epu8(a, b));
 #endif
-}
+OP vi bytes_add_gaps(vi s, vi a, vi b) { IN_TWO_STEPS(vi_add(s, _mm512_sad_epu8(a, b)), "vpsadbw", "vpaddd"); }
 OP vi gaps_total(vi a, vi b) {
     return _mm512_permutex2var_epi32(a, _mm512_set_epi32(30, 28, 26, 24, 22, 20, 18, 16, 14, 12, 10, 8, 6, 4, 2, 0), b);
 }
-OP vi bytes_total(vi s) { return s; }
 OP vi bytes_add_squares(vi s, vi a) {
     vi even = _mm512_and_si512(a, _mm512_set1_epi16(255)), odd = _mm512_srli_epi16(a, 8);
     return vi_add(s, vi_add(_mm512_madd_epi16(even, even), _mm512_madd_epi16(odd, odd)));

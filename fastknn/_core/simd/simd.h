@@ -37,7 +37,7 @@ OP int int_at(const void *p, int j, int size, int is_signed) {
     return is_signed ? ((const int16_t *)p)[j] : ((const uint16_t *)p)[j];
 }
 
-#if defined(FASTKNN_AVX512)
+#if defined(FASTKNN_AVX512) || defined(FASTKNN_AVX512BW)
 #include "avx512.h"
 #else
 #if defined(FASTKNN_AVX2)
