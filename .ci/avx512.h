@@ -29,7 +29,6 @@
 #define _mm512_cvtpd_ps(a) CONVERT(__m256, float, 8, double, a)
 #define _mm512_cvtepi32_ps(a) CONVERT(__m512, float, 16, int32_t, a)
 #define _mm512_cvttps_epi32(a) CONVERT(__m512i, int32_t, 16, float, a)
-#define _mm512_reduce_add_epi32(a) REDUCE(uint32_t, 16, a, total_ + x_)
 #define _mm512_reduce_add_pd(a) REDUCE(double, 8, a, total_ + x_)
 #define _mm512_reduce_min_pd(a) REDUCE(double, 8, a, x_ < total_ ? x_ : total_)
 #define _mm512_reduce_max_pd(a) REDUCE(double, 8, a, x_ > total_ ? x_ : total_)

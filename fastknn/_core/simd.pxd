@@ -84,7 +84,7 @@ cdef extern from "simd/simd.h" nogil:
     vi vi_min(vi a, vi b)
     vi vi_max(vi a, vi b)
     vi vi_count_lt(vi total, vi a, vi b)  # total + 1 where a < b, else total
-    int32_t vi_sum(vi a)
+    int32_t vi_sum(vi a)  # wraps around
     vi bytes_dot(vi total, vi row, vi query)  # adds each lane's four products; query bytes are signed
     vi bytes_total(vi total)  # as int32: with NARROW_SUMS, the sum of each lane's signed halves
     vi bytes_dot_wide(vi total, vi row, vi query)  # bytes_dot, but always into int32

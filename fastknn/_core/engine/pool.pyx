@@ -54,7 +54,7 @@ cdef struct Pool:
     int32_t home  # its leaf in the first segment, or -1
     double* values  # the query, as the metrics take it
     double* point
-    uint8_t* bytes
+    uint8_t* bytes  # its values less the lowest_byte of the segment, while the bench is in_integers
 
 
 cdef inline int traits_of_pairs(const Bench* bench) noexcept nogil:

@@ -45,9 +45,9 @@ cdef void multiply(Matrix a, Py_ssize_t start, Py_ssize_t n, Matrix b, float* ou
     """out = a[start : start + n] @ b. The rows of b are contiguous, in multiples of LEADING."""
     cdef const int32_t* queries[TILE_QUERIES]
     cdef Operands operands = Operands(NULL, b.row_step, &queries[0], a.column_step, a.columns, 0, 0)
-    cdef Py_ssize_t i, j, lap, m = b.columns
+    cdef Py_ssize_t i, j, block, m = b.columns
     cdef int q
-    for lap in range(ceil_div(a.columns, DEPTH)):
+    for block in range(ceil_div(a.columns, DEPTH)):
         j = 0
         while j < m:
             operands.panel = <const int32_t*>b.data + j
@@ -56,9 +56,9 @@ cdef void multiply(Matrix a, Py_ssize_t start, Py_ssize_t n, Matrix b, float* ou
                 for q in range(TILE_QUERIES):
                     queries[q] = <const int32_t*>a.data + (start + min(i + q, n - 1)) * a.row_step
                 if j + PANEL <= m:
-                    multiply_tile(TILE_VECTORS, &operands, lap * DEPTH, n - i, m, out + i * m + j)
+                    multiply_tile(TILE_VECTORS, &operands, block * DEPTH, n - i, m, out + i * m + j)
                 else:
-                    multiply_tile(LEADING // LANES, &operands, lap * DEPTH, n - i, m, out + i * m + j)
+                    multiply_tile(LEADING // LANES, &operands, block * DEPTH, n - i, m, out + i * m + j)
                 i += TILE_QUERIES
             j += PANEL if j + PANEL <= m else LEADING
 

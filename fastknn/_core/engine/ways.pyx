@@ -66,9 +66,11 @@ cdef inline bint starts_by_skim(
     const Bench* bench, Py_ssize_t n, Py_ssize_t n_queries, Py_ssize_t k
 ) noexcept nogil:
     """Now that the queries are known, and so whether they can be scanned in integers."""
-    if bench.in_integers and not bench.layout.eager:
-        return cost_of_skim(bench.layout, n, n_queries, k) < n * cycles_in_integers(bench.layout)
-    return pays_to_skim(bench.layout, n, n_queries, k)
+    cdef const Layout* layout = bench.layout
+    if bench.in_integers and not layout.eager:
+        if n * cycles_in_integers(layout) < cost_of_skim(layout, n, n_queries, k):
+            return False
+    return pays_to_skim(layout, n, n_queries, k)
 
 
 cdef inline double cost_unbuilt(

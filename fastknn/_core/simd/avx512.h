@@ -72,7 +72,12 @@ OP vi vi_xor(vi a, vi b) { return _mm512_xor_si512(a, b); }
 OP vi vi_min(vi a, vi b) { return _mm512_min_epi32(a, b); }
 OP vi vi_max(vi a, vi b) { return _mm512_max_epi32(a, b); }
 OP vi vi_count_lt(vi s, vi a, vi b) { return _mm512_mask_add_epi32(s, _mm512_cmplt_epi32_mask(a, b), s, vi_set(1)); }
-OP int32_t vi_sum(vi a) { return _mm512_reduce_add_epi32(a); }
+OP int32_t vi_sum(vi a) { /* in GCC's _mm512_reduce_add_epi32, overflow is undefined */
+    __m256i half = _mm256_add_epi32(_mm512_castsi512_si256(a), _mm512_extracti64x4_epi64(a, 1));
+    __m128i s = _mm_add_epi32(_mm256_castsi256_si128(half), _mm256_extracti128_si256(half, 1));
+    s = _mm_add_epi32(s, _mm_shuffle_epi32(s, 0x4E));
+    return _mm_cvtsi128_si32(_mm_add_epi32(s, _mm_shuffle_epi32(s, 0xB1)));
+}
 
 /* With the intrinsics, GCC 12 copies each sum to another register and back, or holds back the additions, and the tile spills. */
 #if defined(__GNUC__) && !defined(__clang__) && defined(__AVX512BW__)

@@ -70,7 +70,7 @@ OP vi vi_xor(vi a, vi b) { EACH(4, i[j] = a.i[j] ^ b.i[j]); }
 OP vi vi_min(vi a, vi b) { EACH(4, i[j] = LESSER(a.i[j], b.i[j])); }
 OP vi vi_max(vi a, vi b) { EACH(4, i[j] = GREATER(a.i[j], b.i[j])); }
 OP vi vi_count_lt(vi s, vi a, vi b) { EACH(4, i[j] = s.i[j] + (a.i[j] < b.i[j])); }
-OP int32_t vi_sum(vi a) { return a.i[0] + a.i[1] + a.i[2] + a.i[3]; }
+OP int32_t vi_sum(vi a) { return (int32_t)((uint32_t)a.i[0] + a.i[1] + a.i[2] + a.i[3]); }
 #define LOW(a) ((int16_t)(uint16_t)(a.h[j] * 256) >> 8)
 OP vi bytes_dot(vi s, vi a, vi b) { EACH(8, h[j] = (int16_t)(s.h[j] + LOW(a) * LOW(b) + (a.h[j] >> 8) * (b.h[j] >> 8))); }
 OP vi bytes_total(vi s) { EACH(4, i[j] = ((int32_t)((uint32_t)s.i[j] << 16) >> 16) + (s.i[j] >> 16)); }
