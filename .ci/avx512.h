@@ -5,6 +5,8 @@
 #define __mmask8 uint8_t
 #define _mm_popcnt_u32 __builtin_popcount
 #define _mm512_cmplt_epi32_mask(a, b) _mm512_cmpgt_epi32_mask(b, a)
+#undef _mm512_madd_epi16 /* Debian 12's SIMDe gives this name the arguments of the masked form */
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
 
 /* A vector whose first n lanes, of type `to`, are each an expression of their number `i_`. */
 #define BY_LANE(Vector, to, n, lane) ({                                           \
