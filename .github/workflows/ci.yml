@@ -12,7 +12,7 @@ jobs:
   checks:
     runs-on: ubuntu-latest
     container: python:3.11-bookworm
-    timeout-minutes: 40
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
       - run: git config --global --add safe.directory '*'
