@@ -104,6 +104,7 @@ def _structure(segment: Segment, asked: float, call: Call, n_jobs: int | None) -
     if tree is not None:
         return tree
     k = call.k
+    segment = _try_bytes(segment, asked, k)
     if _scan_will_do(segment, asked, k):
         return Plan(segment, None, min(review_at, 4 * asked))
     coded, recipe, cells_at = _plan_cells(segment, asked, k, n_jobs)
@@ -160,6 +161,23 @@ def _trial(sample: Segment, probes: int, k: int) -> tuple[float, float]:
     searcher, queries = _runtime.engine.Searcher([sample]), sample.rows[:: max(1, len(sample.rows) // probes)]
     searcher.query(searcher.checked(queries, 1), min(k + 1, sample.shape[0]), 1, None)  # it may find itself
     return searcher.work[0] / len(queries), searcher.work[1] / len(queries)
+
+
+def _try_bytes(segment: Segment, asked: float, k: int) -> Segment:
+    """Where measuring decides between the screen and a scan, count what bytes leave in doubt on a sample.
+
+    The costs presume independent columns, and data of few dimensions leaves far fewer rows. A higher count
+    is ignored, as mixing or a partition may yet lower it.
+    """
+    (n, d), size = segment.shape, min(segment.shape[0], 256)
+    if segment.norm not in ("squares", "absolutes") or d < 64:  # other steps outweigh the measuring
+        return segment
+    if n > 16 * k + d or asked * k * d < 20 * (2 * PYTHON_CYCLES + 3 * size * d):
+        return segment
+    sought = min(max(k * size // n, 8), size - 1)
+    cell = _runtime.engine.packed(segment.sample(size), 256, "given", "plain", 1).eager()
+    measured = _trial(cell, 6, sought)[1]
+    return segment.with_doubt(min(max(measured / (sought + 1) - 1, 0), segment.doubt))
 
 
 def _scan_will_do(segment: Segment, asked: float, k: int) -> bool:

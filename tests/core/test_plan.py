@@ -95,6 +95,18 @@ def test_large_k_scans_past_the_cells(metric, copies):
     assert index._state[0].work[0] == len(Q) * len(X) // copies
 
 
+@pytest.mark.usefixtures("isa")
+@pytest.mark.parametrize(("shape", "least", "most"), [("low rank", 0, 0.5), ("normal", 0.7, 1)])
+def test_a_trial_finds_that_few_dimensions_leave_few_rows_in_doubt(shape, least, most):
+    X, Q = sample(shape, 300, n=900, n_queries=600)
+    index = Index(X)
+    index.query(Q, 100)
+    part = index._state[1][0]
+    assert least <= part.built.doubt / part.plain.doubt <= most
+    assert is_built(index)
+    check_query(X, Q[:12], 100, index=index)
+
+
 @pytest.mark.parametrize("d", [3, 12, 64])
 def test_single_queries_add_up_to_a_build(d):
     X, Q = sample("normal", d, n_queries=300)

@@ -67,6 +67,7 @@ cdef struct Layout:
     int32_t* slots  # the row in each slot
     int32_t* sizes  # if the rows are their own codes: each slot's Code.size
     double lowest_code, highest_code  # and the values that a query's codes can hold as they are
+    double doubt  # for costs: the rows that byte codes leave to measure in vain, for each neighbour
     Py_ssize_t n_cells, cell_d  # cell_d: columns of the cells' points
     bint eager  # for tests: use what is built, and skim, flock or echo, where that would not pay
     Ranking ranking  # for tests: whether queries try a podium
@@ -147,7 +148,7 @@ cdef class Segment:
         if copy and cnp.PyArray_BASE(self.rows):  # or else a view could be made writable again
             cnp.PyArray_CLEARFLAGS(<cnp.ndarray>cnp.PyArray_BASE(self.rows), cnp.NPY_ARRAY_WRITEABLE)
         layout.space, layout.rows = space_of(metric, p, source.d), rows_of(self.rows)
-        layout.first, layout.n_members = first, source.n
+        layout.first, layout.n_members, layout.doubt = first, source.n, 0.8 if NARROW_SUMS else 0.2
         if layout.space.family == COSINE:
             layout.lengths = <double*>allocate(self.owner, 8 * source.n)
         take_in(X, source, &layout.rows, &layout.space, <double*>layout.lengths, "X", n_jobs)
@@ -168,6 +169,11 @@ cdef class Segment:
         keep_sample(part.owner, &part.layout, n)
         return part
 
+    def with_doubt(self, double doubt):
+        cdef Segment twin = self.clone()
+        twin.layout.doubt = doubt
+        return twin
+
     def eager(self):
         cdef Segment twin = self.clone()
         twin.layout.eager = True
@@ -186,6 +192,10 @@ cdef class Segment:
     def shape(self):
         """(members, columns of a point)."""
         return self.layout.n_members, self.layout.space.d
+
+    @property
+    def doubt(self):
+        return self.layout.doubt
 
     @property
     def is_own_codes(self):

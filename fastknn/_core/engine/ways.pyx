@@ -87,7 +87,7 @@ cdef inline double cost_of_screen(const Layout* layout, Py_ssize_t n, Py_ssize_t
     cdef double d = layout.space.d, coarse = 1 if NARROW_SUMS else 0.25
     cdef bint is_exact = are_own_codes(layout)
     is_exact |= layout.space.family == MANHATTAN and has_range(&layout.rows.traits)
-    cdef double left = k + (0 if is_exact else coarse * (0.8 * k + min(d, n) / 20))
+    cdef double left = k + (0 if is_exact else layout.doubt * (k + min(d, n) / 16))
     cdef double fixed = 500 + (1.5 + 2.5 * coarse) * d
     return n * (d + 12) * 0.22 / LANES + fixed + left * cycles_to_measure(layout, is_exact)
 
