@@ -253,6 +253,8 @@ class Index:
             del part, built  # the old structure goes first, so that memory never holds two large ones
             self._revise(i, plain=plain, built=plain, recipe=None)
             built = _plan.build(plan, self._n_jobs)
+        elif built.doubt != plan.segment.doubt:
+            built = built.with_doubt(plan.segment.doubt)
         self._revise(i, built=built, recipe=plan.recipe, review_at=review_at)
 
     def _revise(self, i: int, **changes: Any) -> None:

@@ -170,9 +170,11 @@ def _try_bytes(segment: Segment, asked: float, k: int) -> Segment:
     is ignored, as mixing or a partition may yet lower it.
     """
     (n, d), size = segment.shape, min(segment.shape[0], 256)
-    if segment.norm not in ("squares", "absolutes") or d < 64:  # other steps outweigh the measuring
-        return segment
-    if n > 16 * k + d or asked * k * d < 20 * (2 * PYTHON_CYCLES + 3 * size * d):
+    # On narrow rows, and under the other norms, the screen's other steps outweigh its measuring.
+    matters = d >= 64 and segment.norm in ("squares", "absolutes") and not segment.is_own_codes
+    may_scan = n <= 16 * k + d
+    is_repaid = 20 * (2 * PYTHON_CYCLES + 3 * size * d) <= asked * k * d < math.inf  # prepare() knows no k
+    if not (matters and may_scan and is_repaid):
         return segment
     sought = min(max(k * size // n, 8), size - 1)
     cell = _runtime.engine.packed(segment.sample(size), 256, "given", "plain", 1).eager()

@@ -107,6 +107,17 @@ def test_a_trial_finds_that_few_dimensions_leave_few_rows_in_doubt(shape, least,
     check_query(X, Q[:12], 100, index=index)
 
 
+@pytest.mark.usefixtures("isa")
+def test_cells_that_a_review_keeps_learn_its_count_of_doubt():
+    index = Index(sample("low rank", 300, n=1000)[0])
+    index._rebuild(0, 2000, _plan.Call(2000, K))
+    before = index._state[1][0]
+    index._rebuild(0, 2000, _plan.Call(2000, 100))
+    after = index._state[1][0]
+    assert after.recipe == before.recipe is not None
+    assert after.built.doubt < before.built.doubt / 2
+
+
 @pytest.mark.parametrize("d", [3, 12, 64])
 def test_single_queries_add_up_to_a_build(d):
     X, Q = sample("normal", d, n_queries=300)
