@@ -124,6 +124,12 @@ cdef void prepare_group(Screen* screen, const Cell* cell, Probe** probes, Py_ssi
         aim(probes[q], layout, cell, False)
 
 
+cdef inline bint mostly_ties(const Bench* bench) noexcept nogil:
+    """Whether a crowd of offers is likely to have equal keys, which float32 would not part either."""
+    cdef const Layout* layout = bench.layout
+    return keys_are_whole(bench) and (layout.space.norm == LARGEST or has_range(&layout.rows.traits))
+
+
 cdef void visit(Screen* screen, const Cell* cell, Probe** probes, Py_ssize_t n) noexcept nogil:
     """Screen one cell in bytes; but in float32, for a while, if the rows they leave in doubt cost more."""
     cdef const Layout* layout = screen.layout
@@ -157,8 +163,7 @@ cdef void visit(Screen* screen, const Cell* cell, Probe** probes, Py_ssize_t n) 
             screen_group(BYTE_LARGEST, screen, cell, probes, count)
         # A doubt costs little until it has to be measured, and a burst of measuring may be for older offers.
         wasted = min(screen.doubtful, bench.measured - measured)
-        # Few rows are left to settle it; but small integers are quick to measure, or need no measuring.
-        if 4 * cell.n > layout.n_members and not has_range(&layout.rows.traits):
+        if 4 * cell.n > layout.n_members and not mostly_ties(bench):  # few rows are left to settle it
             for q in range(count):
                 wasted += max(0, probes[q].pool.count - 2 * bench.k)
         probes += count
