@@ -147,7 +147,7 @@ class Index:
             if k > n - largest:
                 others = "other rows" if codes is None else "rows outside the largest group"
                 raise ValueError(f"k={k} is more than the {n - largest} {others}, of {n} in the index")
-            searcher = self._searcher_for(n, k)
+            searcher = self._searcher_for(n, k, on_itself=True)
         letters = _plan.mailbox_size(searcher, k, codes, self._metric, self._n_jobs)
         with progress_bar(n, "query") if progress else nullcontext() as report:
             return searcher.query_self(k, codes, letters, self._n_jobs, report)
@@ -226,10 +226,11 @@ class Index:
         searcher.asked, searcher.review_at = asked, min(part.review_at for part in parts)
         self._state: tuple[Searcher, tuple[_Part, ...]] = searcher, tuple(parts)
 
-    def _searcher_for(self, n_queries: int, k: int) -> Searcher:
+    def _searcher_for(self, n_queries: int, k: int, *, on_itself: bool = False) -> Searcher:
         weight = self._state[0].weight(n_queries, k)
         if self._state[0].asked + weight > self._state[0].review_at:
-            self._review(self._state[0].asked + weight, _plan.Call(n_queries, k) if k else _plan.Call())
+            call = _plan.Call(n_queries, k, on_itself) if k else _plan.Call()
+            self._review(self._state[0].asked + weight, call)
         searcher = self._state[0]
         searcher.asked += weight
         return searcher

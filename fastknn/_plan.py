@@ -34,7 +34,7 @@ TREE_COLUMNS, PYTHON_CYCLES = _runtime.engine.TREE_COLUMNS, _runtime.engine.PYTH
 READING = _runtime.engine.READING
 GLANCE_ROWS, TRIAL_ROWS = 512, 4096  # most trees fail on the smaller sample already
 MIXED_COLUMNS = 64  # on fewer, even coarse codes leave few rows in doubt
-COMPONENTS = (16, 32, 48, 64, 96, 128)  # the sizes of projection to choose from
+COMPONENTS = (16, 32, 48, 64, 96, 128, 160, 192, 256)  # the sizes of projection to choose from
 POWERS = {"powers": 3, "products": 9}  # Minkowski's, by a polynomial or multiplied out
 TILE_RATE = {"squares": 128, "absolutes": 64, "largest": 48, **POWERS}  # columns a cycle, at 16 lanes
 CELL_BYTES = 1 << 18  # a cell's codes share the L2 cache with a batch of queries
@@ -75,6 +75,7 @@ class Call(NamedTuple):
 
     queries: int = 1
     k: int = 10
+    on_itself: bool = False
 
 
 def choose(segment: Segment, asked: float, call: Call, n_jobs: int | None) -> tuple[Segment, Plan]:
@@ -107,7 +108,7 @@ def _structure(segment: Segment, asked: float, call: Call, n_jobs: int | None) -
     segment = _try_bytes(segment, asked, k)
     if _scan_will_do(segment, asked, k):
         return Plan(segment, None, min(review_at, 4 * asked))
-    coded, recipe, cells_at = _plan_cells(segment, asked, k, n_jobs)
+    coded, recipe, cells_at = _plan_cells(segment, asked, call, n_jobs)
     coding, mix_at = ("plain", math.inf) if recipe.components else _coding(segment, asked, k)
     return Plan(coded, recipe._replace(coding=coding), min(review_at, cells_at, mix_at))
 
@@ -197,9 +198,11 @@ def _scan_will_do(segment: Segment, asked: float, k: int) -> bool:
     return _trial(segment.sample(size), 3, 1 + k * size // n)[1] * n / size - k < affordable
 
 
-def _plan_cells(segment: Segment, asked: float, k: int, n_jobs: int | None) -> tuple[Segment, Recipe, float]:
+def _plan_cells(
+    segment: Segment, asked: float, call: Call, n_jobs: int | None
+) -> tuple[Segment, Recipe, float]:
     """The segment, with any projection; its cells; and when to think again."""
-    n, d = segment.shape
+    (n, d), k = segment.shape, call.k
     plain = Recipe("given", _cell_size(math.inf, d))
     if n < 1024:
         return segment, plain, math.inf
@@ -219,13 +222,18 @@ def _plan_cells(segment: Segment, asked: float, k: int, n_jobs: int | None) -> t
     # A box is cut along few columns, which says little unless they hold most variance or have few values.
     # On few rows, skipping some saves less than visits cost.
     prunes = share < (0.25 if n < 8192 else 0.95 if survey.spread < 12 or survey.ties > 0.25 else 0.5)
-    # Boxes prune worse in fewer components than the variance has directions, which only wide rows repay.
-    if segment.norm == "squares" and d >= 48 and survey.spread < d / (2 if prunes and d >= 96 else 4):
-        segment, m, review_at = _project_if_repaid(segment, looked, prunes, asked, k, n_jobs)
+    if segment.norm == "squares" and d >= 48 and survey.spread < d / (2 if d >= 96 else 4):
+        segment, m, review_at = _project_if_repaid(
+            segment, looked, prunes, survey.spread, asked, call, n_jobs
+        )
     if segment.norm != "largest":  # a few cells can't tell many clusters apart, least of all loose ones
         prunes &= n > survey.spread * (100 + 1500 * min(share, 0.25))
     if m or prunes or survey.crowd > 0.01:
-        return segment, Recipe("partition", _cell_size(looked, m or d), components=m), review_at
+        return (
+            segment,
+            Recipe("partition", _cell_size(looked * max(1, m / 64), m or d), components=m),
+            review_at,
+        )
     # Central rows first spare each query some 3k offers.
     central_at = n * rearranging / (k * (600 + 3 * d)) if survey.centrality > 0.3 else math.inf
     if central_at < math.inf and asked >= central_at:
@@ -280,7 +288,7 @@ def _tree_if_quick(
     if asked < trial_at:
         return None, 8 * trial_at
     ties = 2 if segment.norm == "largest" else 1  # what they cost the screen
-    screen = _fixed_cycles(_sample_k(k, size)) * max(ties, segment.gain_from_flocks(*call))
+    screen = _fixed_cycles(_sample_k(k, size)) * max(ties, segment.gain_from_flocks(call.queries, k))
     if size > 2 * GLANCE_ROWS and _try_tree(segment, GLANCE_ROWS, k, GLANCE_ROWS, n_jobs)[1] > screen:
         return None, math.inf
     tree, walk = _try_tree(segment, size, k, n, n_jobs)
@@ -304,17 +312,19 @@ def _try_tree(segment: Segment, size: int, k: int, n: int, n_jobs: int | None) -
 
 
 def _project_if_repaid(
-    segment: Segment, looked: float, prunes: bool, asked: float, k: int, n_jobs: int | None
+    segment: Segment, looked: float, prunes: bool, spread: float, asked: float, call: Call, n_jobs: int | None
 ) -> tuple[Segment, int, float]:
     """The segment with its best projection, or none; the components; and when to think again."""
-    n, d = segment.shape
+    (n, d), k = segment.shape, call.k
     rate = TILE_RATE["squares"] / _slowness()
     # A query's cost without one. The wider a box, the more it lets by; and each visit codes the query anew.
-    met = 1.5 * min(looked * max(1, d / 64), n) if prunes else n
+    # Without boxes, query_self can sum each pair only once.
+    met = 1.5 * min(looked * max(1, d / 64), n) if prunes else 0.65 * n if call.on_itself else n
     plain = met * (d + 16) / rate + 10 * d
     check = (100 + d / 6) / (1.6 if prunes else 1)  # a survivor; fewer follow a home leaf's tight reach
+    projections = (3 if call.queries < 4 else 1) + n / asked  # a lone query leaves most of the tile idle
     costs = {
-        m: looked * (m + 16) / rate + (200 + d * (2 + 5 * m / rate)) * (1 + n / asked)
+        m: looked * ((m + 16) / rate + m / 600) + (200 + d * (2 + 5 * m / rate)) * projections
         for m in COMPONENTS
         if 2 * m <= d
     }
@@ -322,9 +332,12 @@ def _project_if_repaid(
     trials = {m: min(n, 24 * m, 2048) * d * (4 + m / 5) + 2 * d * m * m + 4 * PYTHON_CYCLES for m in costs}
     sizes = [m for m in costs if 4 * trials[m] <= asked * (plain - costs[m] - 2 * k * check)]
     review_at = 8 * asked if asked < 4 * n else math.inf
-    if not sizes:
+    least = 0 if prunes else 1.4 * spread  # fewer components rule out few rows, unless near ones stand apart
+    if not sizes or sizes[-1] < least:
         return segment, 0, review_at
-    for most in sorted({min(32, sizes[-1]), sizes[-1]}):  # a small trial often shows that few suffice
+    for most in sorted(
+        {min(m, sizes[-1]) for m in (32, 128, 256) if m >= min(least, 256)}
+    ):  # few may suffice
         survey, tried = Survey(segment, min(24 * most, 2048), n_jobs), [m for m in sizes if m <= most]
         basis = survey.principal_directions(most)
         survivors = survey.survivors(basis, tried, k)

@@ -421,6 +421,17 @@ def test_wide_clusters_are_projected_if_they_stand_apart(monkeypatch, spread, is
     assert projected.called == is_projected
 
 
+@pytest.mark.parametrize(("decay", "components"), [(60, range(129, 257)), (600, [0])])
+def test_embeddings_get_as_many_components_as_they_need(decay, components):
+    """As in sentence embeddings, the variance falls off slowly, and no row is much nearer than the rest."""
+    data = np.random.default_rng(0).standard_normal((N + 8, 512), np.float32) * np.exp(
+        -np.arange(512) / decay / 2
+    )
+    index = Index(data[8:], metric="cosine").prepare()
+    check_query(data[8:], data[:8], K, "cosine", index=index)
+    assert index._state[1][0].recipe.components in components
+
+
 @pytest.mark.parametrize(("shape", "d", "copies"), [("normal", 3, 20), ("low rank", 64, 1)])
 def test_a_review_repeats_no_work(shape, d, copies, monkeypatch):
     X, Q = sample(shape, d, n=N, n_queries=8)

@@ -41,16 +41,34 @@ cdef inline void multiply_tile(
                 vi_store(out + q * m + v * LANES, sums[q * vectors + v])
 
 
-cdef void multiply(Matrix a, Py_ssize_t start, Py_ssize_t n, Matrix b, float* out) noexcept nogil:
-    """out = a[start : start + n] @ b. The rows of b are contiguous, in multiples of LEADING."""
+cdef const float* as_panels(list owner, const float[:, ::1] b) except NULL:
+    """Each PANEL columns in one run. Their rows would otherwise compete for a few sets of the cache."""
+    cdef Py_ssize_t i, j, depth = b.shape[0], m = b.shape[1]
+    cdef float* panels = <float*>allocate(owner, 4 * depth * round_up(m, PANEL))
+    if m % LEADING:
+        raise ValueError("the shape doesn't suit the tile")
+    for i in range(depth):
+        for j in range(0, m, 16):
+            memcpy(panels + panel_start(depth, j) + i * PANEL, &b[i, j], 64)
+    return panels
+
+
+cdef inline Py_ssize_t panel_start(Py_ssize_t depth, size_t column) noexcept nogil:
+    return column // PANEL * PANEL * depth + column % PANEL
+
+
+cdef void multiply(
+    Matrix a, Py_ssize_t start, Py_ssize_t n, const float* b, Py_ssize_t m, float* out
+) noexcept nogil:
+    """out = a[start : start + n] @ b[:, :m], for b as_panels and m a multiple of LEADING."""
     cdef const int32_t* queries[TILE_QUERIES]
-    cdef Operands operands = Operands(NULL, b.row_step, &queries[0], a.column_step, a.columns, 0, 0)
-    cdef Py_ssize_t i, j, block, m = b.columns
+    cdef Operands operands = Operands(NULL, PANEL, &queries[0], a.column_step, a.columns, 0, 0)
+    cdef Py_ssize_t i, j, block
     cdef int q
     for block in range(ceil_div(a.columns, DEPTH)):
         j = 0
         while j < m:
-            operands.panel = <const int32_t*>b.data + j
+            operands.panel = <const int32_t*>b + panel_start(a.columns, j)
             i = 0
             while i < n:
                 for q in range(TILE_QUERIES):
@@ -98,7 +116,7 @@ cdef void project(Projector* projector, const Layout* layout, Py_ssize_t m, doub
     cdef Py_ssize_t i, j, d = layout.space.d
     multiply(
         Matrix(projector.inputs, projector.n, d, layout.space.padded, 1), 0, projector.n,
-        Matrix(layout.projection.basis, d, m, layout.projection.m, 1), projector.outputs,
+        layout.projection.basis, m, projector.outputs,
     )
     for i in range(projector.n):
         for j in range(i * m, (i + 1) * m, 8):
@@ -107,28 +125,28 @@ cdef void project(Projector* projector, const Layout* layout, Py_ssize_t m, doub
 
 
 cdef struct Product:
-    Matrix a, b
+    Matrix a
+    const float* b
+    Py_ssize_t m
     float* out
 
 
 cdef void multiply_block(void* context, Py_ssize_t item, int _thread) noexcept nogil:
     cdef Product* job = <Product*>context
     cdef Py_ssize_t start = item * PROJECTED_TOGETHER
-    multiply(
-        job.a, start, min(PROJECTED_TOGETHER, job.a.rows - start), job.b, job.out + start * job.b.columns
-    )
+    multiply(job.a, start, min(PROJECTED_TOGETHER, job.a.rows - start), job.b, job.m, job.out + start * job.m)
 
 
 def matmul(const float[:, :] a, const float[:, ::1] b, n_jobs):
     """a @ b, for a b with a multiple of 16 columns. Unlike BLAS, it obeys n_jobs and wakes no other pool."""
     cdef cnp.ndarray out = np.empty((a.shape[0], b.shape[1]), np.float32)
+    cdef list owner = []
     cdef Product job = Product(
         Matrix(&a[0, 0], a.shape[0], a.shape[1], a.strides[0] // 4, a.strides[1] // 4),
-        Matrix(&b[0, 0], b.shape[0], b.shape[1], b.shape[1], 1),
-        <float*>cnp.PyArray_DATA(out),
+        as_panels(owner, b), b.shape[1], <float*>cnp.PyArray_DATA(out),
     )
-    if a.shape[1] != b.shape[0] or b.shape[1] % LEADING:
-        raise ValueError("the shapes don't suit the tile")
+    if a.shape[1] != b.shape[0]:
+        raise ValueError("the shapes don't make a product")
     run(
         multiply_block, &job, ceil_div(job.a.rows, PROJECTED_TOGETHER),
         threads_for(n_jobs, out.size * a.shape[1] / 30),
@@ -146,21 +164,25 @@ cdef inline double dot(const double* a, const double* b, Py_ssize_t padded) noex
 
 def orthonormal(columns):
     """Gram-Schmidt on the columns, in order, as float32. A column that adds nothing new becomes 0."""
-    cdef Py_ssize_t d = columns.shape[0], m = columns.shape[1], padded = round_up(d, 8), i, k, j
+    cdef Py_ssize_t d = columns.shape[0], m = columns.shape[1], padded = round_up(d, 8), first, i, k, j
     cdef double[:, ::1] vectors = np.zeros((m, padded))
-    cdef double before, share
+    cdef double[4] before
+    cdef double share
     vectors.base[:, :d] = columns.T
     with nogil:
-        for i in range(m):
-            before = dot(&vectors[i, 0], &vectors[i, 0], padded)
-            for k in range(i):
-                share = dot(&vectors[i, 0], &vectors[k, 0], padded)
-                for j in range(padded):
-                    vectors[i, j] -= share * vectors[k, j]
-            share = dot(&vectors[i, 0], &vectors[i, 0], padded)
-            share = 1 / sqrt(share) if share > 1e-20 * before else 0
-            for j in range(padded):
-                vectors[i, j] *= share
+        for first in range(0, m, 4):  # these stay in the L1 cache while the earlier ones go by
+            for i in range(first, first + 4):
+                before[i - first] = dot(&vectors[i, 0], &vectors[i, 0], padded)
+            for k in range(first + 4):
+                if k >= first:
+                    share = dot(&vectors[k, 0], &vectors[k, 0], padded)
+                    share = 1 / sqrt(share) if share > 1e-20 * before[k - first] else 0
+                    for j in range(padded):
+                        vectors[k, j] *= share
+                for i in range(max(k + 1, first), first + 4):
+                    share = dot(&vectors[i, 0], &vectors[k, 0], padded)
+                    for j in range(padded):
+                        vectors[i, j] -= share * vectors[k, j]
     return np.ascontiguousarray(vectors.base[:, :d].T, np.float32)
 
 
@@ -169,12 +191,12 @@ def projected(Segment segment, basis, n_jobs):
     cdef Segment result = segment.clone()
     cdef Projection* projection = &result.layout.projection
     cdef Py_ssize_t d = segment.layout.space.d
-    basis = np.array(basis, np.float32, order="C")
+    basis = np.ascontiguousarray(basis, np.float32)
     # |B|^2 is at most the largest absolute row sum of B'B (Gershgorin), and float32 moves each entry of
     # that by under d 2^-24 of the largest.
     gram = np.abs(matmul(basis.T, basis, n_jobs), dtype=np.float64)
     norm = sqrt(gram.sum(axis=1).max() + gram.max() * len(gram) * d * 1.1 * 2.0**-24)
-    projection.m, projection.basis = basis.shape[1], <float*>result.hold(basis)
+    projection.m, projection.basis = basis.shape[1], as_panels(result.owner, basis)
     projection.noise = (d + 4) * 1.1 * 2.0**-24 * norm * sqrt(projection.m)
     projection.gain = norm + projection.noise
     projection.origin = place_origin(result)

@@ -38,7 +38,7 @@ cdef struct Cell:
 
 cdef struct Projection:
     Py_ssize_t m  # components; 0 if there is no projection
-    const float* basis  # d x m
+    const float* basis  # d x m, as_panels
     const double* origin
     double gain, noise  # see project.pyx
     char* records  # for each slot, a Record and the codes of the whole row
