@@ -371,6 +371,25 @@ def test_a_wrong_guess_at_the_reach_is_searched_again(force, rng, path, n_thread
     check_self(X, 2, rng.integers(5, size=len(X)), "euclidean", 2, index)
 
 
+@pytest.mark.parametrize("n_threads", [1, 2])
+def test_a_lone_query_with_a_wrong_guess_is_searched_again(force, rng, n_threads):
+    """With this many rows threads split them, and either one may have guessed too short a reach."""
+    force("flat", n_threads)
+    X, Q = pinned(np.arange(-40, 40, 8.3), 300), pinned(rng.uniform(-40, 40, 100), 300)
+    X = np.vstack([np.zeros((71 * 64, 300)), X])  # an odd cell goes to the second thread
+    index, retries = Index(X).prepare(), []
+    expected = np.stack(index.query(Q, 11), axis=1)[:, :, None, :1]
+    for query, answer in zip(Q[:, None], expected, strict=True):
+        fresh = type(index._state[0])(index._state[0].segments)  # it has not yet learnt to stop guessing
+        assert np.array_equal(fresh.query(fresh.checked(query, 1), 1, None, None), answer)
+        retries.append(fresh.work[2])
+    assert sum(retries) >= 5
+    before = index._state[0].work[2]
+    for _ in range(40):
+        index.query(Q[None, np.argmax(retries)], 1)
+    assert index._state[0].work[2] - before < 10
+
+
 # The ends of each instruction set's codes, signed and unsigned, and one step beyond them.
 CODE_RANGES = [
     (low - below, low + 2 * top + 1 + above)

@@ -10,7 +10,7 @@ cdef void load_batch(const Request* request, Desk* desk, Py_ssize_t start, Py_ss
     cdef Py_ssize_t i, query
     cdef double radius
     cdef Pool* pool
-    desk.n_active, desk.loaded = 0, True
+    desk.n_active, desk.loaded, desk.bench.caution = 0, True, desk.caution
     for i in range(n):
         pool, query = desk.pools + i, query_at(request, start + i)
         radius = request.radii[query * request.radius_step] if request.radii else INFINITY
@@ -172,9 +172,8 @@ cdef bint deliver(const Request* request, Desk* desk, Pool* pool) noexcept nogil
 
 
 cdef void answer_batch(const Request* request, Desk* desk, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t i, left
+    cdef Py_ssize_t left
     load_batch(request, desk, start, n)
-    desk.bench.caution = desk.caution if n >= TILE_QUERIES else 1
     if request.table and desk.n_active:
         desk.scanned += desk.n_active * request.layouts.n_members
         left = hold_heats(desk.podium, desk.active, desk.n_active)
@@ -183,6 +182,12 @@ cdef void answer_batch(const Request* request, Desk* desk, Py_ssize_t start, Py_
         collect_batch(request, desk)
     else:
         search_batch(request, desk, 0, 1)
+    deliver_batch(request, desk, n)
+
+
+cdef void deliver_batch(const Request* request, Desk* desk, Py_ssize_t n) noexcept nogil:
+    """Queries whose guess was wrong search again first."""
+    cdef Py_ssize_t i
     desk.n_active = 0
     for i in range(n):
         desk.active[desk.n_active] = desk.pools + i
@@ -242,7 +247,10 @@ cdef void answer_from_rows(void* context, Py_ssize_t item, int thread) noexcept 
 
 
 cdef void deliver_merged(void* context, Py_ssize_t _item, int _thread) noexcept nogil:
-    """Pour every thread's pools into those of the first that took a share, and deliver them."""
+    """Pour every thread's pools into those of the first that took a share, and deliver them.
+
+    Each lost no row of its shares within its own reach, so together they lost none within the least.
+    """
     cdef Request* request = <Request*>context
     cdef Desk* first = NULL
     cdef Desk* desk
@@ -254,7 +262,7 @@ cdef void deliver_merged(void* context, Py_ssize_t _item, int _thread) noexcept 
             desk.loaded = False
             first = desk if first == NULL else first
             for q in range(request.stop - request.start if desk != first else 0):
+                first.pools[q].reach = min(first.pools[q].reach, desk.pools[q].reach)
                 for i in range(desk.pools[q].kept):
                     keep(first.pools + q, desk.pools[q].distances[i], <Py_ssize_t>desk.pools[q].found[i])
-    for q in range(request.stop - request.start):
-        deliver(request, first, first.pools + q)
+    deliver_batch(request, first, request.stop - request.start)

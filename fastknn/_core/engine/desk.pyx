@@ -27,6 +27,7 @@ cdef struct Request:
     const Entry* order  # of the queries from `start` on. NULL: as they come
     const Table* table  # if the queries try a podium first
     Py_ssize_t ranked  # those that it answered, less those that it left
+    bint guesses  # whether upper bounds may be only likely at first
     bint flocks  # whether those that are close together may search the first segment as a flock
     Py_ssize_t batch  # queries searched together
     Py_ssize_t start, stop, items  # the queries, and the tasks that share them or the rows
@@ -131,7 +132,7 @@ cdef Py_ssize_t furnish(const Request* request, Desk* desk, char* base) noexcept
     desk.guess, desk.pages = Guess(DBL_MAX, 0.5), NULL
     desk.ready, desk.loaded, desk.scanned, desk.retried, desk.ranked = True, False, 0, 0, 0
     desk.caution = 1
-    if screens and k and (space.norm == SQUARES or space.family == MANHATTAN):
+    if screens and request.guesses and k and (space.norm == SQUARES or space.family == MANHATTAN):
         desk.caution = first_caution(space)
     pool.bench, pool.spare, pool.room, pool.on_heap = &desk.bench, desk.bench.spare, room, False
     for i in range(batch):

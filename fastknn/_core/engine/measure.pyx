@@ -231,14 +231,14 @@ cdef void settle(Pool** pools, Py_ssize_t n_pools, Py_ssize_t may_wait) noexcept
             pool.count = 0
         trim_all(pools, n_pools)
         return
-    # The likeliest go first, as they may rule out the rest. A good guess at the reach does so for less.
+    # The likeliest go first, as they may rule out the rest. In a batch, a good guess does so for less.
     if keys_are_whole(bench):
         for q in range(n_pools):
             keep_pinned(pools[q])
         trim_all(pools, n_pools)
     for q in range(n_pools):
         pool = pools[q]
-        if pool.count > bench.k + 2 + bench.k // 8 and (may_wait or bench.caution > 0.5):
+        if pool.count > bench.k + 2 + bench.k // 8 and (may_wait or bench.caution > 0.5 or n_pools < 4):
             listed += shortlist(pool, True)
         elif pool.count > bench.k + 1:
             narrow_to_kth(pool, 0)

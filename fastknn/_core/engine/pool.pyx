@@ -5,7 +5,7 @@
 # radius, or (rounding included) the k-th smallest upper bound among admitted rows. Rows whose bound equals
 # reach stay in, so ties are decided only by exact distance and row number.
 #
-# Rounding errors mostly cancel, so a batch first takes upper bounds that are only likely (see `caution`).
+# Rounding errors mostly cancel, so a search first takes upper bounds that are only likely (see `caution`).
 # Lower bounds are always proven, so no row within the final reach is ever lost. An answer that ends within
 # that reach is therefore right (`is_proven`), and any other is searched for again, with proven bounds.
 

@@ -27,6 +27,7 @@ cdef class Searcher:
     cdef const Table* table  # made for the first podium
     cdef bint ranks_fail  # a podium left most queries of a trial, or of a call
     cdef Py_ssize_t tried_k
+    cdef Backoff guessing  # for calls too short to grow cautious on their own
 
     def __init__(self, segments):
         cdef Segment segment
@@ -65,7 +66,7 @@ cdef class Searcher:
         """Answer request.queries.rows, a run of queries at a time."""
         cdef const Layout* main = request.layouts
         cdef Rows rows = request.queries.rows
-        cdef Py_ssize_t i, looked, n = rows.n, k = wanted(request)
+        cdef Py_ssize_t i, looked, retried, n = rows.n, k = wanted(request)
         cdef double each, cycles = 0, shared = 0
         cdef int threads, faults
         cdef bint by_rows, counts_on_ranks = self.may_rank(n, k)
@@ -73,7 +74,7 @@ cdef class Searcher:
         cdef Desk sketch
         cdef list owner = None
         cdef void* block = NULL
-        request.n_layouts = self.n_layouts
+        request.n_layouts, request.guesses = self.n_layouts, is_due(&self.guessing)
         for i in range(self.n_layouts):
             way = way_for(request, self.layouts + i)
             each = cycles_per_query(self.layouts + i, way, k, self.share)
@@ -119,11 +120,13 @@ cdef class Searcher:
             else:
                 self.share_queries(request, cycles + 100 * k, progress)
         finally:
-            looked = self.counts[0]
+            looked, retried = self.counts[0], self.counts[2]
             faults = clear_desks(request, self.counts)
             free(block)
         if way == SCREEN and main.tree.n_nodes and not request.table:
             self.share = (3 * self.share + (self.counts[0] - looked) / <double>main.n_members) / (3 + n)
+        if request.guesses:
+            note_try(&self.guessing, 8 * (self.counts[2] - retried) > n)
         if counts_on_ranks and request.ranked <= 0:  # the call has weighed too little
             self.ranks_fail = True
             self.asked += weight_of_call(main, self.n_rows, n, k)
