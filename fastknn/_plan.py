@@ -50,7 +50,7 @@ def first_review(segment: Segment) -> float:
         return READING + PYTHON_CYCLES / (1 + n * segment.measuring_cycles / 4)
     if d <= TREE_COLUMNS and n <= LEAF_SIZE:
         return math.inf
-    if d > TREE_COLUMNS and n <= 128 and not segment.gains_from_cells(1):
+    if d > TREE_COLUMNS and n <= 128 and not segment.gains_from_cells(1, 1):
         return math.inf
     return READING + (segment.build_cycles + 40 * n * (TREE_COLUMNS < d <= 16)) / segment.scan_cycles
 
@@ -109,6 +109,9 @@ def _structure(segment: Segment, asked: float, call: Call, n_jobs: int | None) -
     if _scan_will_do(segment, asked, k):
         return Plan(segment, None, min(review_at, 4 * asked))
     coded, recipe, cells_at = _plan_cells(segment, asked, call, n_jobs)
+    is_flat = recipe.arrangement != "partition" and segment.norm not in POWERS
+    if is_flat and not segment.gains_from_cells(call.queries, k):  # such calls would scan past the cells
+        return Plan(segment, None, min(review_at, cells_at, 4 * asked))
     coding, mix_at = ("plain", math.inf) if recipe.components else _coding(segment, asked, k)
     return Plan(coded, recipe._replace(coding=coding), min(review_at, cells_at, mix_at))
 
@@ -186,7 +189,7 @@ def _try_bytes(segment: Segment, asked: float, k: int) -> Segment:
 def _scan_will_do(segment: Segment, asked: float, k: int) -> bool:
     """Whether cells would cost more than they save."""
     if segment.norm not in POWERS:
-        return not segment.gains_from_cells(k)
+        return not segment.gains_from_cells(1, k)
     # Under Minkowski a scan bounds by another norm, which is quick but may leave many rows to measure.
     n, d = segment.shape
     size, cells = min(n, 256), (n * (50 + 6 * d) + PYTHON_CYCLES) / asked + n * _pair_cycles(segment) / 3

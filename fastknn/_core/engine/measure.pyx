@@ -185,7 +185,7 @@ cdef inline bint shares_rows(const Layout* layout, Py_ssize_t listed) noexcept n
     """Whether so many pairs use each row often enough, and reading one costs enough, to go by row."""
     if listed < 2 * layout.rows.n or layout.space.d < 32 or layout.space.family >= MINKOWSKI:
         return False
-    return outgrows_cache(layout) or not reads_in_place(layout)
+    return not reads_in_place(layout) or outgrows_cache(layout) and listed >= 8 * layout.rows.n
 
 
 cdef inline Py_ssize_t measured_together(const Space* space) noexcept nogil:

@@ -211,9 +211,10 @@ cdef class Segment:
         """For its first structure."""
         return cycles_to_build(&self.layout, self.layout.n_members)
 
-    def gains_from_cells(self, Py_ssize_t k):
-        """Whether the screen would cost a single query less than a scan."""
-        return cost_of_screen(&self.layout, self.layout.n_members, k) < self.scan_cycles
+    def gains_from_cells(self, Py_ssize_t n_queries, Py_ssize_t k):
+        """Whether such a call would cost less on the screen than in a scan, if no box prunes."""
+        cdef Py_ssize_t n = self.layout.n_members
+        return cost_of_screen(&self.layout, n, k) < cost_unbuilt(&self.layout, n, n_queries, k)
 
     def gain_from_flocks(self, Py_ssize_t n_queries, Py_ssize_t k):
         """For a tree, in one call."""

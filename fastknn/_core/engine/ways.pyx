@@ -204,8 +204,8 @@ cdef double weight_of_call(const Layout* layout, Py_ssize_t n, Py_ssize_t n_quer
     cdef double build = cycles_to_build(layout, n)
     if layout.space.d <= TREE_COLUMNS:  # its nearest leaves spare most offers too, and flocks the selections
         gain += 250 + 30 * k * log2(max(n / (4.0 * k + 1), 1))
-    elif layout.space.d <= TRIAL_COLUMNS and 3 * k <= n:
-        build *= 3  # a tree takes a trial too
+    elif layout.space.d <= TRIAL_COLUMNS and 3 * k <= n:  # a tree takes a trial too, and then some steps
+        gain, build = max(cost - min(cost_of_screen(layout, n, k), 2500), 0.2 * cost), 3 * build
     elif layout.space.family != MINKOWSKI:
         gain, build = max(cost - cost_of_screen(layout, n, k), 0.2 * cost), 0.75 * build  # links may pay
     cdef double weight = n_queries * gain / scan + READING * min(gain / cost, 1)
