@@ -28,7 +28,7 @@ from fastknn._validation import (
 )
 
 if TYPE_CHECKING:
-    from fastknn._core.engine_portable import Searcher, Segment
+    from fastknn._core.engine_portable import Queries, Searcher, Segment
 
 Neighbors = tuple[NDArray[np.float64], NDArray[np.int64]]
 
@@ -134,7 +134,7 @@ class Index:
         checked = self._state[0].checked(queries, self._n_jobs)  # a bad query shouldn't wait for a build
         distinct = self._state[0].count_distinct(checked, self._n_jobs)
         with progress_bar(len(queries), "query") if progress else nullcontext() as report:
-            return self._searcher_for(distinct, k).query(checked, k, self._n_jobs, report)
+            return self._searcher_for(distinct, k, checked).query(checked, k, self._n_jobs, report)
 
     def query_self(self, k: int, *, groups: ArrayLike | None = None, progress: bool = False) -> Neighbors:
         """Each row's k nearest among the other rows or, with a label per row, among the other groups."""
@@ -147,7 +147,7 @@ class Index:
             if k > n - largest:
                 others = "other rows" if codes is None else "rows outside the largest group"
                 raise ValueError(f"k={k} is more than the {n - largest} {others}, of {n} in the index")
-            searcher = self._searcher_for(n, k, on_itself=True)
+            searcher = self._searcher_for(n, k, None)
         letters = _plan.mailbox_size(searcher, k, codes, self._metric, self._n_jobs)
         with progress_bar(n, "query") if progress else nullcontext() as report:
             return searcher.query_self(k, codes, letters, self._n_jobs, report)
@@ -163,7 +163,9 @@ class Index:
         radii = as_radii(radius, len(queries))
         checked = self._state[0].checked(queries, self._n_jobs)
         with progress_bar(len(queries), "query") if progress else nullcontext() as report:
-            return self._searcher_for(len(queries), 0).query_radius(checked, radii, self._n_jobs, report)
+            return self._searcher_for(len(queries), 0, checked).query_radius(
+                checked, radii, self._n_jobs, report
+            )
 
     def add(self, X: ArrayLike) -> None:
         """Copy more rows in. They take the next indices. If this fails, the index is as it was."""
@@ -226,10 +228,11 @@ class Index:
         searcher.asked, searcher.review_at = asked, min(part.review_at for part in parts)
         self._state: tuple[Searcher, tuple[_Part, ...]] = searcher, tuple(parts)
 
-    def _searcher_for(self, n_queries: int, k: int, *, on_itself: bool = False) -> Searcher:
+    def _searcher_for(self, n_queries: int, k: int, queries: Queries | None) -> Searcher:
+        """k is 0 for a radius, and the queries None for the index's own rows."""
         weight = self._state[0].weight(n_queries, k)
         if self._state[0].asked + weight > self._state[0].review_at:
-            call = _plan.Call(n_queries, k, on_itself) if k else _plan.Call()
+            call = _plan.Call(n_queries, k, queries is None, queries) if k else _plan.Call()
             self._review(self._state[0].asked + weight, call)
         searcher = self._state[0]
         searcher.asked += weight

@@ -14,12 +14,12 @@ import numpy as np
 
 from fastknn import _runtime
 from fastknn._core.threads import thread_count
-from fastknn._survey import Survey
+from fastknn._survey import STRANGERS, Survey
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from fastknn._core.engine_portable import Searcher, Segment
+    from fastknn._core.engine_portable import Queries, Searcher, Segment
 
 PATHS = (
     *("scan", "skim", "podium", "tree", "big leaves"),
@@ -76,6 +76,7 @@ class Call(NamedTuple):
     queries: int = 1
     k: int = 10
     on_itself: bool = False
+    rows: Queries | None = None
 
 
 def choose(segment: Segment, asked: float, call: Call, n_jobs: int | None) -> tuple[Segment, Plan]:
@@ -338,11 +339,11 @@ def _project_if_repaid(
     least = 0 if prunes else 1.4 * spread  # fewer components rule out few rows, unless near ones stand apart
     if not sizes or sizes[-1] < least:
         return segment, 0, review_at
-    for most in sorted(
-        {min(m, sizes[-1]) for m in (32, 128, 256) if m >= min(least, 256)}
-    ):  # few may suffice
-        survey, tried = Survey(segment, min(24 * most, 2048), n_jobs), [m for m in sizes if m <= most]
-        basis = survey.principal_directions(most)
+    strangers = call.rows if call.queries >= STRANGERS else None
+    # A small trial often shows that few suffice.
+    for most in sorted({min(m, sizes[-1]) for m in (32, 128, COMPONENTS[-1]) if m >= least}):
+        survey = Survey(segment, min(24 * most, 2048), n_jobs, strangers)
+        basis, tried = survey.principal_directions(most), [m for m in sizes if m <= most]
         survivors = survey.survivors(basis, tried, k)
         cost, m = min((costs[m] + count * check, m) for m, count in zip(tried, survivors, strict=True))
         if all(cost < 1.2 * (costs[more] + 2 * k * check) for more in sizes if more > most):

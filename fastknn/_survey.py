@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from fastknn import _runtime
 
 if TYPE_CHECKING:
-    from fastknn._core.engine_portable import Segment
+    from fastknn._core.engine_portable import Queries, Segment
 
 Floats = NDArray[np.float32]
 
-PROBES = _runtime.engine.PROBES
+PROBES, STRANGERS = _runtime.engine.PROBES, _runtime.engine.STRANGERS
 
 
 class Survey:
@@ -26,24 +26,32 @@ class Survey:
     crowd: the rows so close to a probe that byte codes around one common origin can't rank them.
     centrality: how much nearer the centre the probes' neighbours are: 0 like any row, 1 the nearest of all.
     spread: the number of directions that the variance is spread over (the participation ratio).
+
+    The probes are among the sampled rows, or else among the `queries`, which may be quite unlike them.
     """
 
-    def __init__(self, segment: Segment, size: int, n_jobs: int | None) -> None:
+    def __init__(
+        self, segment: Segment, size: int, n_jobs: int | None, queries: Queries | None = None
+    ) -> None:
         engine = _runtime.engine
         self._n_rows, self._n_jobs = segment.shape[0], n_jobs
-        self._units, self._lengths = engine.directions(segment.sample(size))
+        self._units, self._lengths = engine.directions(segment.sample(size), queries)
         n = len(self._lengths)
         self._probes = np.arange(0, n * PROBES, n) // PROBES
+        self._strangers = np.arange(0 if queries is None else STRANGERS) * n // STRANGERS
         cosines = self._products(self._units)
-        self._squares = engine.probe_squares(cosines, self._lengths, self._lengths**2)
+        self._squares = self._probe_squares(cosines, self._lengths**2)
         near, tied, crowded, central = engine.count_neighbours(self._squares, self._lengths)
         self.share, self.ties, self.crowd = near / n, tied - 1, crowded / n
         self.centrality = 1 - 2 * central / n
         self.spread = cosines.size / max(float(np.einsum("ij,ij", cosines, cosines)) - PROBES, 1e-9)
 
     def principal_directions(self, m: int) -> Floats:
-        """Close to the m leading ones, in order: two rounds of subspace iteration from sampled rows."""
-        engine, units = _runtime.engine, self._units
+        """Close to the m leading ones, in order: two rounds of subspace iteration from sampled rows.
+
+        Queries count too, as they may share a direction that the rows lack. Those that will judge it do not.
+        """
+        engine, units = _runtime.engine, np.delete(self._units, self._strangers[::2], axis=0)
         basis = np.ascontiguousarray(units[(2 * np.arange(m) + 1) * len(units) // (2 * m)].T)
         for _ in range(2):
             basis = engine.orthonormal(
@@ -66,10 +74,15 @@ class Survey:
         for m in sizes:
             part = components[:, :m]
             own = np.einsum("ij,ij->i", part, part) * self._lengths**2
-            squares = _runtime.engine.probe_squares(self._products(part), self._lengths, own)
+            squares = self._probe_squares(self._products(part), own)
             near, far = (max(1, np.count_nonzero(squares <= reach) / PROBES) for reach in reaches.T)
             found.append(near * scale * (2 * k / scale / rank) ** min(1, np.log(far / near) / np.log(4)))
         return found
+
+    def _probe_squares(self, products: Floats, sizes: Floats) -> Floats:
+        squares = _runtime.engine.probe_squares(products, self._lengths, sizes)
+        squares[self._strangers] = np.inf
+        return squares
 
     def _products(self, vectors: Floats) -> Floats:
         return _runtime.engine.matmul(vectors, np.ascontiguousarray(vectors[self._probes].T), self._n_jobs)

@@ -1,5 +1,6 @@
 """What the plan chooses when left alone, judged by counted work. The limits are loose: they catch a crawl."""
 
+import math
 from unittest.mock import Mock
 
 import numpy as np
@@ -205,7 +206,7 @@ def test_a_large_call_affords_a_tree_that_single_queries_would_not(rng):
 def test_a_survey_counts_what_it_says(rng):
     X = np.vstack([rng.normal(size=(200, 9)), 30 + 0.1 * rng.normal(size=(56, 9))])
     segment = Index(X)._state[0].segments[0]
-    survey, (units, lengths) = Survey(segment, 256, 1), _runtime.engine.directions(segment)
+    survey, (units, lengths) = Survey(segment, 256, 1), _runtime.engine.directions(segment, None)
     probes, points = np.arange(0, 256, 8), units * lengths[:, None].astype(np.float64)
     table = reference.distances(points, points[probes], "euclidean", 2)
     table[np.arange(32), probes] = np.inf
@@ -430,6 +431,19 @@ def test_embeddings_get_as_many_components_as_they_need(decay, components):
     index = Index(data[8:], metric="cosine").prepare()
     check_query(data[8:], data[:8], K, "cosine", index=index)
     assert index._state[1][0].recipe.components in components
+
+
+@pytest.mark.parametrize("are_alike", [True, False])
+def test_no_projection_for_queries_unlike_the_rows(are_alike):
+    """Far from the rows' few directions, a projected distance is too short to rule any out."""
+    rng = np.random.default_rng(0)
+    X, Q = (rng.standard_normal((n, 256), np.float32) for n in (N, 4000))
+    X[:, 12:] *= 0.02
+    Q[:, 12:] *= 0.02 if are_alike else 1
+    index = Index(X)
+    index._review(math.inf, _plan.Call(len(Q), K, rows=index._state[0].checked(Q, None)))
+    check_query(X, Q[:8], K, index=index)
+    assert (index._state[1][0].recipe.components > 0) == are_alike
 
 
 @pytest.mark.parametrize(("shape", "d", "copies"), [("normal", 3, 20), ("low rank", 64, 1)])

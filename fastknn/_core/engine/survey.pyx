@@ -2,20 +2,31 @@
 
 cpdef enum:
     PROBES = 32  # sampled rows that stand in for queries, evenly spaced
+    STRANGERS = 2 * PROBES  # real queries in a sample
 
 
-def directions(Segment segment):
-    """Each member's unit vector from the centre, and its distance over the median one. For a sample."""
+def directions(Segment segment, Queries queries):
+    """Each member's unit vector from the centre, and its distance over the median one. For a sample.
+
+    Any queries take the probes' places, and those halfway between.
+    """
     cdef const Layout* layout = &segment.layout
-    cdef Py_ssize_t i, n = layout.n_members, padded = layout.space.padded
+    cdef Py_ssize_t i, n = layout.n_members, padded = layout.space.padded, taken = STRANGERS
+    cdef Layout asking = segment.layout
     cdef double[::1] centre = centre_of(segment), point = np.empty(padded), lengths = np.empty(n)
     cdef float[:, ::1] units = np.empty((n, padded), np.float32)
     cdef float[::1] ratios = np.empty(n, np.float32)
+    if queries is not None:
+        asking.rows, asking.lengths, taken = queries.rows, NULL, 0
     with nogil:
         for i in range(n):
             if i + 2 < n:
                 prefetch_row(&layout.rows, member(layout, i + 2))
-            read_point(layout, member(layout, i), &point[0])
+            if i == taken * n // STRANGERS:
+                read_point(&asking, taken * asking.rows.n // STRANGERS, &point[0])
+                taken += 1
+            else:
+                read_point(layout, member(layout, i), &point[0])
             lengths[i] = max(euclidean(&point[0], &centre[0], padded), LEAST_SPAN)
             encode_floats(&point[0], &centre[0], padded, lengths[i], &units[i, 0])
     cdef double median = np.sort(lengths.base)[n // 2]
