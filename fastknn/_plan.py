@@ -348,8 +348,8 @@ def _project_if_repaid(
         cost, m = min((costs[m] + count * check, m) for m, count in zip(tried, survivors, strict=True))
         if all(cost < 1.2 * (costs[more] + 2 * k * check) for more in sizes if more > most):
             break
-    if cost >= plain:
-        return segment, 0, review_at
+    if cost >= plain:  # later queries may be more like the rows
+        return segment, 0, review_at if strangers is None else 8 * asked
     settled = len(sizes) == len(costs)
     return _runtime.engine.projected(segment, basis[:, :m], n_jobs), m, math.inf if settled else review_at
 

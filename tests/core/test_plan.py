@@ -1,6 +1,5 @@
 """What the plan chooses when left alone, judged by counted work. The limits are loose: they catch a crawl."""
 
-import math
 from unittest.mock import Mock
 
 import numpy as np
@@ -422,7 +421,7 @@ def test_wide_clusters_are_projected_if_they_stand_apart(monkeypatch, spread, is
     assert projected.called == is_projected
 
 
-@pytest.mark.parametrize(("decay", "components"), [(60, range(129, 257)), (600, [0])])
+@pytest.mark.parametrize(("decay", "components"), [(50, range(129, 257)), (600, [0])])
 def test_embeddings_get_as_many_components_as_they_need(decay, components):
     """As in sentence embeddings, the variance falls off slowly, and no row is much nearer than the rest."""
     data = np.random.default_rng(0).standard_normal((N + 8, 512), np.float32) * np.exp(
@@ -437,13 +436,14 @@ def test_embeddings_get_as_many_components_as_they_need(decay, components):
 def test_no_projection_for_queries_unlike_the_rows(are_alike):
     """Far from the rows' few directions, a projected distance is too short to rule any out."""
     rng = np.random.default_rng(0)
-    X, Q = (rng.standard_normal((n, 256), np.float32) for n in (N, 4000))
+    X, Q = (rng.standard_normal((n, 256), np.float32) for n in (N, 100))
     X[:, 12:] *= 0.02
     Q[:, 12:] *= 0.02 if are_alike else 1
     index = Index(X)
-    index._review(math.inf, _plan.Call(len(Q), K, rows=index._state[0].checked(Q, None)))
+    index._review(4 * N, _plan.Call(len(Q), K, rows=index._state[0].checked(Q, None)))
     check_query(X, Q[:8], K, index=index)
     assert (index._state[1][0].recipe.components > 0) == are_alike
+    assert index.prepare()._state[1][0].recipe.components > 0
 
 
 @pytest.mark.parametrize(("shape", "d", "copies"), [("normal", 3, 20), ("low rank", 64, 1)])

@@ -375,18 +375,19 @@ def test_a_wrong_guess_at_the_reach_is_searched_again(force, rng, path, n_thread
 def test_a_lone_query_with_a_wrong_guess_is_searched_again(force, rng, n_threads):
     """With this many rows threads split them, and either one may have guessed too short a reach."""
     force("flat", n_threads)
-    X, Q = pinned(np.arange(-40, 40, 8.3), 300), pinned(rng.uniform(-40, 40, 100), 300)
+    X, Q = pinned(np.arange(-40, 40, 8.3).repeat(4), 300), pinned(rng.uniform(-40, 40, 100), 300)
     X = np.vstack([np.zeros((71 * 64, 300)), X])  # an odd cell goes to the second thread
     index, retries = Index(X).prepare(), []
-    expected = np.stack(index.query(Q, 11), axis=1)[:, :, None, :1]
+    expected = np.stack(index.query(Q, 41), axis=1)[:, :, None, :1]
     for query, answer in zip(Q[:, None], expected, strict=True):
         fresh = type(index._state[0])(index._state[0].segments)  # it has not yet learnt to stop guessing
         assert np.array_equal(fresh.query(fresh.checked(query, 1), 1, None, None), answer)
         retries.append(fresh.work[2])
-    assert sum(retries) >= 5
+    assert sum(retries) >= 2
     before = index._state[0].work[2]
     for _ in range(40):
         index.query(Q[None, np.argmax(retries)], 1)
+        index.query_radius(Q[:1], 1)  # makes no guess, and so counts for nothing
     assert index._state[0].work[2] - before < 10
 
 

@@ -165,10 +165,10 @@ cdef inline double dot(const double* a, const double* b, Py_ssize_t padded) noex
 def orthonormal(columns):
     """Gram-Schmidt on the columns, in order, as float32. A column that adds nothing new becomes 0."""
     cdef Py_ssize_t d = columns.shape[0], m = columns.shape[1], padded = round_up(d, 8), first, i, k, j
-    cdef double[:, ::1] vectors = np.zeros((m, padded))
+    cdef double[:, ::1] vectors = np.zeros((round_up(m, 4), padded))
     cdef double[4] before
     cdef double share
-    vectors.base[:, :d] = columns.T
+    vectors.base[:m, :d] = columns.T
     with nogil:
         for first in range(0, m, 4):  # these stay in the L1 cache while the earlier ones go by
             for i in range(first, first + 4):
@@ -183,7 +183,7 @@ def orthonormal(columns):
                     share = dot(&vectors[i, 0], &vectors[k, 0], padded)
                     for j in range(padded):
                         vectors[i, j] -= share * vectors[k, j]
-    return np.ascontiguousarray(vectors.base[:, :d].T, np.float32)
+    return np.ascontiguousarray(vectors.base[:m, :d].T, np.float32)
 
 
 def projected(Segment segment, basis, n_jobs):

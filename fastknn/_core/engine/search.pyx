@@ -70,11 +70,12 @@ cdef class Searcher:
         cdef double each, cycles = 0, shared = 0
         cdef int threads, faults
         cdef bint by_rows, counts_on_ranks = self.may_rank(n, k)
+        cdef bint is_short = k and n < 16 and way_for(request, main) == SCREEN
         cdef Way way
         cdef Desk sketch
         cdef list owner = None
         cdef void* block = NULL
-        request.n_layouts, request.guesses = self.n_layouts, is_due(&self.guessing)
+        request.n_layouts, request.guesses = self.n_layouts, not is_short or is_due(&self.guessing)
         for i in range(self.n_layouts):
             way = way_for(request, self.layouts + i)
             each = cycles_per_query(self.layouts + i, way, k, self.share)
@@ -125,7 +126,7 @@ cdef class Searcher:
             free(block)
         if way == SCREEN and main.tree.n_nodes and not request.table:
             self.share = (3 * self.share + (self.counts[0] - looked) / <double>main.n_members) / (3 + n)
-        if request.guesses:
+        if is_short and request.guesses:
             note_try(&self.guessing, 8 * (self.counts[2] - retried) > n)
         if counts_on_ranks and request.ranked <= 0:  # the call has weighed too little
             self.ranks_fail = True
