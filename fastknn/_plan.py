@@ -226,6 +226,7 @@ def _plan_cells(
     # A box is cut along few columns, which says little unless they hold most variance or have few values.
     # On few rows, skipping some saves less than visits cost.
     prunes = share < (0.25 if n < 8192 else 0.95 if survey.spread < 12 or survey.ties > 0.25 else 0.5)
+    # Boxes prune worse in fewer components than the variance has directions, which only wide rows repay.
     if segment.norm == "squares" and d >= 48 and survey.spread < d / (2 if d >= 96 else 4):
         segment, m, review_at = _project_if_repaid(
             segment, looked, prunes, survey.spread, asked, call, n_jobs
@@ -233,11 +234,8 @@ def _plan_cells(
     if segment.norm != "largest":  # a few cells can't tell many clusters apart, least of all loose ones
         prunes &= n > survey.spread * (100 + 1500 * min(share, 0.25))
     if m or prunes or survey.crowd > 0.01:
-        return (
-            segment,
-            Recipe("partition", _cell_size(looked * max(1, m / 64), m or d), components=m),
-            review_at,
-        )
+        size = _cell_size(looked * max(1, m / 64), m or d)  # more components make a visit dearer
+        return segment, Recipe("partition", size, components=m), review_at
     # Central rows first spare each query some 3k offers.
     central_at = n * rearranging / (k * (600 + 3 * d)) if survey.centrality > 0.3 else math.inf
     if central_at < math.inf and asked >= central_at:
@@ -327,6 +325,7 @@ def _project_if_repaid(
     plain = met * (d + 16) / rate + 10 * d
     check = (100 + d / 6) / (1.6 if prunes else 1)  # a survivor; fewer follow a home leaf's tight reach
     projections = (3 if call.queries < 4 else 1) + n / asked  # a lone query leaves most of the tile idle
+    # The last term is for projecting, and m / 600 for coding the query at each visit.
     costs = {
         m: looked * ((m + 16) / rate + m / 600) + (200 + d * (2 + 5 * m / rate)) * projections
         for m in COMPONENTS
